@@ -1,0 +1,1 @@
+"""Check how JAX programs are sharded, with no weights and no accelerator."""

@@ -1,0 +1,1 @@
+"""MLIR and HLO, read into one program graph."""

@@ -1,0 +1,11 @@
+"""Dataclass fields that are also command-line options and shardcheck.toml keys."""
+
+from dataclasses import field
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def option(default: T, help: str, metavar: str | None = None) -> T:
+    """The field's type gives the option's: a Literal lists choices, and a tuple repeats."""
+    return field(default=default, metadata={"help": help, "metavar": metavar})

@@ -1,0 +1,1 @@
+"""Turn a target into IR at a stage."""

@@ -1,0 +1,1 @@
+"""The built-in decoders and the ways they are sharded."""

@@ -1,0 +1,58 @@
+"""Everything that decides which IR a target turns into. Imports neither JAX nor MLIR."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..ir.option import option
+
+Partitioner = Literal["shardy", "gspmd"]
+Stage = Literal["input", "lowered", "propagated", "explicit", "partitioned", "optimized"]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """Built-in models and Hugging Face configurations."""
+
+    mesh: str | None = option(
+        None, "axes and sizes; a name says what the axis shards", "data=2,model=4"
+    )
+    plan: Literal["auto", "manual", "gather"] = option("auto", "who writes the collectives")
+    mode: Literal["prefill", "decode", "train"] = option("prefill", "which step to lower")
+    moe: Literal["dense", "capacity", "ragged", "megablox"] = option(
+        "dense", "how tokens reach their experts"
+    )
+    capacity_factor: float = option(1.25, "slots an expert, over an even share, for --moe capacity")
+    layers: int | None = option(None, "keep only the first N layers", "N")
+    batch: int | None = option(None, "sequences in a step (default: fits the mesh)", "N")
+    seq: int | None = option(None, "tokens in a sequence, or in the KV cache", "N")
+    dtype: str | None = option(None, "type of weights and activations (default: bf16)")
+    scan: bool = option(False, "stack the layers and scan over them, with rematerialisation")
+    sequence_parallel: bool = option(False, "shard activations between blocks over the model axis")
+    shard: tuple[str, ...] = option((), "override the sharding of matching weights", "GLOB=SPEC")
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    """Lowering and compiling."""
+
+    partitioner: Partitioner | None = option(None, "default: shardy, or the one that a file is for")
+    stage: Stage = option("partitioned", "how far to compile")
+    backend: str = option("cpu", "cpu, tpu, a100, h100, b200, or a GPU target file")
+    devices: int | None = option(None, "simulated devices for your function (default: 8)", "N")
+    hosts: int = option(1, "spread a GPU back end's devices over N hosts", "N")
+    xla_option: tuple[str, ...] = option((), "an XLA compiler option", "K=V")
+    jax: str | None = option(None, "run under another JAX release", "VERSION")
+    module: str | None = option(None, "the module to read from a dump folder or a log", "NAME")
+    split_input_file: bool = option(False, "read each part between '// -----' lines on its own")
+    timeout: float = option(600.0, "give up on the compiler after this long", "SECONDS")
+    no_cache: bool = option(False, "neither read nor write the cache")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A target and its options. Paths are relative to `folder`, where the worker runs."""
+
+    target: str
+    model: ModelOptions = ModelOptions()
+    compile: CompileOptions = CompileOptions()
+    folder: str = "."

@@ -1,0 +1,1 @@
+"""Run a partitioned program and compare its values."""

@@ -1,0 +1,1 @@
+"""Analyses, rules and rewrites, one a file."""

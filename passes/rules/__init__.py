@@ -1,0 +1,1 @@
+"""The rules of `shardcheck lint`, one a file."""

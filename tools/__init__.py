@@ -1,0 +1,1 @@
+"""What people call: commands, the gate, renderers and test helpers."""

@@ -1,0 +1,1 @@
+"""The regression gate: cases, goldens and expectations."""

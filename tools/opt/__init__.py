@@ -1,0 +1,1 @@
+"""An mlir-opt for native and Python passes."""

@@ -1,0 +1,1 @@
+"""Reports and diffs as text, Markdown and HTML."""
