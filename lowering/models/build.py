@@ -1,0 +1,96 @@
+# pyright: reportUnknownMemberType=false
+"""One `jax.jit` over a whole step of a model, with abstract arguments."""
+
+from operator import attrgetter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, ShapeDtypeStruct
+from jax.sharding import Mesh
+
+from ...ir.errors import BadInput
+from ..options import ModelOptions
+from ..traceable import Traceable
+from .adamw import adamw
+from .arguments import abstract, abstract_cache, abstract_optimizer_state, abstract_params
+from .config import ModelConfig
+from .decoder import IDS, LOGITS, Params, decoder, loss
+from .layout import Layout
+from .planning import notes, plan_layout
+from .views import View
+
+Step = tuple[Any, tuple[Any, ...]]
+
+
+def build(config: ModelConfig, options: ModelOptions, backend: str = "cpu") -> Traceable:
+    layout = plan_layout(config, options)
+    if options.moe == "megablox" and backend != "tpu":
+        raise BadInput("--moe megablox is a TPU kernel; add --backend tpu, which needs no TPU")
+    return build_step(layout)
+
+
+def build_step(layout: Layout) -> Traceable:
+    devices, mesh = jax.devices(), layout.mesh
+    if mesh.size > len(devices):
+        raise BadInput(f"the mesh {mesh} needs {mesh.size} devices, and JAX has {len(devices)}")
+    if layout.options.moe == "megablox" and layout.dtype == "float16":
+        raise BadInput("--moe megablox takes --dtype bf16 or f32; its kernel has no float16")
+    grid = np.array(devices[: mesh.size]).reshape(tuple(mesh.shape.values()))
+    view = View(layout, Mesh(grid, tuple(mesh.shape)))
+    step = {"prefill": _prefill, "decode": _decode, "train": _train}[layout.options.mode]
+    function, args = step(view, abstract_params(view))
+    return Traceable(function, args, notes=tuple(notes(layout)))
+
+
+def _prefill(view: View, params: Params) -> Step:
+    def prefill(params: Params, tokens: Array) -> Array:
+        return decoder(view, params, tokens, jnp.arange(view.layout.seq))[0]
+
+    tokens, logits = _tokens_and_logits(view, view.layout.seq)
+    return jax.jit(prefill, out_shardings=_shardings(logits)), (params, tokens)
+
+
+def _decode(view: View, params: Params) -> Step:
+    def decode(params: Params, cache: Any, tokens: Array, position: Array) -> dict[str, Any]:
+        logits, cache = decoder(view, params, tokens, position[None], cache)
+        return {"logits": logits, "cache": cache}
+
+    tokens, logits = _tokens_and_logits(view, 1)
+    cache = abstract_cache(view)
+    results = _shardings({"logits": logits, "cache": cache})
+    function = jax.jit(decode, out_shardings=results, donate_argnames="cache")
+    return function, (params, cache, tokens, abstract(view, (), "int32", ()))
+
+
+def _train(view: View, params: Params) -> Step:
+    def train(params: Params, state: Any, tokens: Array, targets: Array) -> dict[str, Any]:
+        def objective(params: Params) -> Array:
+            logits, _ = decoder(view, params, tokens, jnp.arange(view.layout.seq))
+            return loss(view, logits, targets)
+
+        value, gradients = jax.value_and_grad(objective)(params)
+        with jax.named_scope("optimizer"):
+            params, state = adamw(params, gradients, state)
+        return {"loss": value, "params": params, "state": state}
+
+    tokens, _ = _tokens_and_logits(view, view.layout.seq)
+    state = abstract_optimizer_state(view, params)
+    scalar = abstract(view, (), "float32", ())
+    results = _shardings({"loss": scalar, "params": params, "state": state})
+    function = jax.jit(train, out_shardings=results, donate_argnames=("params", "state"))
+    return function, (params, state, tokens, tokens)
+
+
+def _tokens_and_logits(view: View, length: int) -> tuple[ShapeDtypeStruct, ShapeDtypeStruct]:
+    layout = view.layout
+    shape = (layout.batch, length)
+    return (
+        abstract(view, shape, "int32", layout.spec(IDS)),
+        abstract(view, (*shape, layout.config.vocab), layout.dtype, layout.spec(LOGITS)),
+    )
+
+
+def _shardings(tree: Any) -> Any:
+    return jax.tree.map(attrgetter("sharding"), tree)

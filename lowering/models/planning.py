@@ -1,0 +1,172 @@
+"""Checks a model's options and settles what they leave open. Imports no JAX."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...ir.errors import BadInput, unknown
+from ...ir.mesh import Mesh
+from ..options import ModelOptions
+from .config import ModelConfig
+from .layout import Axes, Layout, axes_by_role, default_mesh
+
+DTYPES = {
+    "bf16": "bfloat16",
+    "bfloat16": "bfloat16",
+    "f16": "float16",
+    "float16": "float16",
+    "f32": "float32",
+    "float32": "float32",
+}
+# Token ids, positions and expert slots are counted in 32 bits.
+MAX_TOKENS = 2**31 - 1
+
+
+def plan_layout(
+    config: ModelConfig, options: ModelOptions, *, least_batch: int = 8, least_seq: int = 2048
+) -> Layout:
+    """A batch or length that is not given is the least one, rounded up to fit the mesh."""
+    _check_sizes(config, options)
+    config = replace(config, layers=options.layers or config.layers)
+    mesh = Mesh.parse(default_mesh(config) if options.mesh is None else options.mesh)
+    _check_options_apply(config, options, axes_by_role(mesh))
+    dtype = "bf16" if options.dtype is None else options.dtype
+    if dtype not in DTYPES:
+        raise unknown("dtype", dtype, DTYPES)
+    layout = Layout(config, options, mesh, batch=0, seq=0, dtype=DTYPES[dtype])
+
+    batch = _fit(layout, "batch", options.batch, least_batch, layout.axes_of("stream_batch"))
+    seq = _fit(layout, "seq", options.seq, least_seq, layout.axes_of("stream_seq keys"))
+    if batch * seq > MAX_TOKENS:
+        raise BadInput(f"--batch {batch} with --seq {seq} is more than {MAX_TOKENS:,} tokens")
+    tensor = layout.size(layout.axes_of("heads"))
+    copy_kv_heads = options.plan == "auto" and config.heads % tensor == 0
+    layout = replace(
+        layout,
+        batch=batch,
+        seq=seq,
+        kv_copies=tensor // math.gcd(tensor, config.kv_heads) if copy_kv_heads else 1,
+        token_groups=(layout.size(layout.axes_of("batch")), layout.size(layout.axes_of("seq"))),
+    )
+    _check_divisible(layout)
+    return layout
+
+
+def on_one_device(layout: Layout) -> Layout:
+    """The same function of the same arguments, in its plainest form and with no sharding."""
+    moe = "capacity" if layout.options.moe == "capacity" else "dense"
+    options = replace(layout.options, plan="auto", moe=moe, shard=())
+    return replace(layout, options=options, mesh=Mesh((("data", 1),)))
+
+
+def notes(layout: Layout) -> Iterator[str]:
+    """What was decided for the user."""
+    for what, count, axis in _undivided(layout):
+        uneven = f"{axis}={layout.mesh.shape[axis]} does not divide the {count} {what}"
+        if what == "KV heads" and layout.kv_copies > 1:
+            yield f"{uneven}: each is replicated on {layout.kv_copies} devices"
+        elif what == "KV heads":
+            yield f"{uneven}: they are replicated on every device of the axis"
+        else:
+            yield f"{uneven}: XLA pads activations, and a weight that cannot split is replicated"
+    if layout.axes_of("keys"):
+        yield "in decode the seq axis shards only the KV cache; the projections repeat along it"
+    if layout.options.shard and layout.options.plan != "auto":
+        yield "--shard sets how a weight is stored; XLA reshards it for the plan's shard_map"
+
+
+def _check_sizes(config: ModelConfig, options: ModelOptions) -> None:
+    sizes = {
+        "layers": options.layers,
+        "batch": options.batch,
+        "seq": options.seq,
+        "capacity-factor": options.capacity_factor,
+    }
+    for name, size in sizes.items():
+        if size is not None and not 0 < size < math.inf:
+            raise BadInput(f"--{name} must be a positive number, not {size}")
+    if options.layers and options.layers > config.layers:
+        raise BadInput(f"--layers {options.layers} is more than the model's {config.layers}")
+
+
+def _check_options_apply(config: ModelConfig, options: ModelOptions, axes: dict[str, str]) -> None:
+    layers = range(config.layers)
+    if not any(map(config.is_sparse, layers)):
+        if options.moe != "dense":
+            raise BadInput(f"--moe {options.moe} needs a model with experts; this one has none")
+        if "expert" in axes:
+            raise BadInput(f"the mesh axis {axes['expert']!r} shards experts; this model has none")
+    if options.capacity_factor != ModelOptions().capacity_factor and options.moe != "capacity":
+        raise BadInput("--capacity-factor applies only to --moe capacity")
+    if options.sequence_parallel and "model" not in axes:
+        raise BadInput("--sequence-parallel needs a mesh with a model axis, as in data=2,model=4")
+    if options.scan and len({(config.is_sparse(i), config.window_of(i)) for i in layers}) > 1:
+        raise BadInput(
+            "--scan needs equal layers, but this model mixes dense with sparse layers "
+            "or full with sliding-window attention"
+        )
+    if options.mode == "train" and config.untrainable_settings:
+        raise BadInput(f"--mode train does not implement {', '.join(config.untrainable_settings)}")
+
+
+def _fit(layout: Layout, name: str, given: int | None, least: int, axes: Axes) -> int:
+    shards = layout.size(axes)
+    if given is None:
+        return math.ceil(least / shards) * shards
+    if given % shards:
+        raise BadInput(
+            f"--{name} {given} does not split over the {shards} devices of {', '.join(axes)}; "
+            f"use a multiple of {shards}"
+        )
+    return given
+
+
+def _split_counts(layout: Layout) -> Iterator[tuple[str, int, str]]:
+    """What the plan splits, how many there are, and the axis that splits them."""
+    config = layout.config
+    names = {
+        "heads": "attention columns",
+        "kv_heads": "KV columns",
+        "ffn": "FFN columns",
+        "expert_ffn": "columns of an expert",
+        "shared_ffn": "columns of the shared expert",
+        "vocab": "vocabulary entries",
+        "hidden": "hidden features",
+        "experts": "experts",
+    }
+    whole_heads = {"heads": ("heads", config.heads), "kv_heads": ("KV heads", config.kv_heads)}
+    for axis in layout.axes_of("heads"):
+        yield from ((what, count, axis) for what, count in whole_heads.values())
+    for name, weight in layout.weights.items():
+        for dim, size, axes in zip(
+            weight.dims, weight.shape, layout.stored_spec(name), strict=True
+        ):
+            if dim not in whole_heads or layout.options.plan == "gather":
+                for major, axis in enumerate(axes):
+                    yield names[dim], size // layout.size(axes[:major]), axis
+
+
+def _undivided(layout: Layout) -> list[tuple[str, int, str]]:
+    splits = dict.fromkeys(_split_counts(layout))
+    return [(what, count, axis) for what, count, axis in splits if count % layout.mesh.shape[axis]]
+
+
+def _check_divisible(layout: Layout) -> None:
+    """XLA can pad, but `shard_map` needs equal parts."""
+    options, undivided = layout.options, _undivided(layout)
+    asker = f"--plan {options.plan}"
+    if options.plan == "auto":
+        if options.moe not in ("ragged", "megablox"):
+            return
+        asker = f"--moe {options.moe}"
+        undivided = [u for u in undivided if "expert" in u[0] or u[0] == "hidden features"]
+    if not undivided:
+        return
+    axis = undivided[0][2]
+    counts = " or ".join(f"the {count} {what}" for what, count, on in undivided if on == axis)
+    common = math.gcd(*(count for _, count, on in _split_counts(layout) if on == axis))
+    sizes = ", ".join(str(size) for size in range(1, common + 1) if common % size == 0)
+    raise BadInput(
+        f"{asker} needs equal parts, but {axis}={layout.mesh.shape[axis]} does not divide "
+        f"{counts}. Sizes of {axis} that would work: {sizes}"
+    )

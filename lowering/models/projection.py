@@ -1,0 +1,82 @@
+# pyright: reportUnknownMemberType=false
+"""Multiplies activations by a weight, under any plan."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .views import View, Weights
+
+Matmul = Callable[[Array, Array], Array]
+
+
+def fetch(view: View, weights: Weights, name: str) -> Array:
+    """A weight as it is multiplied: gathered if FSDP split it, with KV heads copied if need be."""
+    layout, weight = view.layout, weights[name]
+    if layout.kv_copies > 1 and "kv_heads" in layout.weights[name].dims:
+        heads = weight.reshape(*weight.shape[:-1], -1, layout.config.head_dim)
+        weight = jnp.repeat(heads, layout.kv_copies, axis=-2).reshape(*weight.shape[:-1], -1)
+    stored, used = layout.stored_spec(name), layout.used_spec(name)
+    return weight if stored == used else view.reshard(weight, stored, used)
+
+
+def project(
+    view: View,
+    weights: Weights,
+    name: str,
+    x: Array,
+    dims: str,
+    to: str,
+    *,
+    bias: str | None = None,
+    matmul: Matmul | None = None,
+) -> Array:
+    """`x` times a weight, summed over the dimensions that both have and `to` lacks.
+
+    `dims` names the dimensions of `x`, and `to` those of the result, whose last is the weight's
+    output. A `matmul` of the caller's stands in for the plain product of a stack of experts.
+    """
+    layout = view.layout
+    x_dims, weight_dims = dims.split(), layout.weights[name].dims
+    shared = [dim for dim in x_dims if dim in weight_dims]
+    summed = [dim for dim in shared if dim not in to.split()]
+    stacked = [dim for dim in shared if dim not in summed]
+    free = [dim for dim in x_dims if dim not in shared]
+    added = [dim for dim in weight_dims if dim not in shared and dim in to.split()]
+    product_dims = to if matmul else " ".join(stacked + free + added)
+    gathers_columns = layout.options.plan == "gather" and layout.weights[name].columns is not None
+
+    def indices(names: list[str]) -> tuple[list[int], list[int]]:
+        return [x_dims.index(n) for n in names], [weight_dims.index(n) for n in names]
+
+    def multiply(view: View, weights: Weights, x: Array) -> Array:
+        weight = fetch(view, weights, name)
+        if matmul:
+            return matmul(x, weight)
+        return lax.dot_general(x, weight, (indices(summed), indices(stacked)))
+
+    if layout.options.mode == "train" and layout.axes("fsdp") and not layout.options.scan:
+        # Gather again for the backward pass, or every layer's whole weight stays alive until then.
+        multiply = jax.checkpoint(multiply, static_argnums=0)
+
+    def apply(view: View, weights: Weights, x: Array) -> Array:
+        y = multiply(view, weights, x)
+        if bias in weights:
+            y += fetch(view, weights, bias)
+        if gathers_columns:
+            y = _gather_columns(view, y)
+        return view.move(y, product_dims, to, partial=" ".join(summed))
+
+    own = {key: weights[key] for key in (name, bias) if key in weights}
+    if gathers_columns:
+        return view.per_device(apply, own, (x, dims), results=to)
+    return apply(view, own, x)
+
+
+def _gather_columns(view: View, y: Array) -> Array:
+    for axis in view.layout.axes("model"):
+        parts: Array = lax.all_gather(y, axis, to="invarying")
+        y = jnp.moveaxis(parts, 0, -2).reshape(*y.shape[:-1], -1)
+    return y
