@@ -1,11 +1,13 @@
 # pyright: reportUnknownMemberType=false
 """AdamW, with its moments in float32."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from .replay import replayed
 
 LEARNING_RATE = 3e-4
 MOMENTUM_DECAY = 0.9
@@ -27,6 +29,9 @@ def adamw(params: Any, gradients: Any, state: dict[str, Any]) -> tuple[Any, dict
         wide -= LEARNING_RATE * (direction + WEIGHT_DECAY * wide)
         return [wide.astype(weight.dtype), momentum, variance]
 
-    updated = jax.tree.map(update, params, gradients, state["momentum"], state["variance"])
-    params, momentum, variance = jax.tree.transpose(jax.tree.structure(params), None, updated)
+    updated = jax.tree.map(
+        replayed(update), params, gradients, state["momentum"], state["variance"]
+    )
+    structure = cast(Any, jax.tree.structure(params))
+    params, momentum, variance = jax.tree.transpose(structure, None, updated)
     return params, {"step": step, "momentum": momentum, "variance": variance}

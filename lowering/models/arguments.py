@@ -25,9 +25,9 @@ def abstract(view: View, shape: tuple[int, ...], dtype: str, spec: Spec) -> Shap
 def abstract_params(view: View) -> Params:
     layout, config = view.layout, view.layout.config
     scan = layout.options.scan
-    prefixes = ["layers."] if scan else [f"layers.{i}." for i in range(config.layers)]
     groups = {"": outer_weights(config)}
-    groups |= {prefix: layer_weights(config, i) for i, prefix in enumerate(prefixes)}
+    for index, kind in enumerate(config.layer_kinds()):
+        groups["layers." if scan else f"layers.{index}."] = layer_weights(config, kind)
     shapes = {prefix + n: w.shape for prefix, group in groups.items() for n, w in group.items()}
     overrides = overridden_specs(layout, shapes)
 

@@ -2,12 +2,12 @@
 """One `jax.jit` over a whole step of a model, with abstract arguments."""
 
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, ShapeDtypeStruct
+from jax import Array, ShapeDtypeStruct, lax
 from jax.sharding import Mesh
 
 from ...ir.errors import BadInput
@@ -32,7 +32,7 @@ def build(config: ModelConfig, options: ModelOptions, backend: str = "cpu") -> T
 
 
 def build_step(layout: Layout) -> Traceable:
-    devices, mesh = jax.devices(), layout.mesh
+    devices, mesh = cast(list[Any], jax.devices()), layout.mesh
     if mesh.size > len(devices):
         raise BadInput(f"the mesh {mesh} needs {mesh.size} devices, and JAX has {len(devices)}")
     if layout.options.moe == "megablox" and layout.dtype == "float16":
@@ -72,6 +72,7 @@ def _train(view: View, params: Params) -> Step:
 
         value, gradients = jax.value_and_grad(objective)(params)
         with jax.named_scope("optimizer"):
+            gradients = cast(Params, lax.with_sharding_constraint(gradients, results["params"]))
             params, state = adamw(params, gradients, state)
         return {"loss": value, "params": params, "state": state}
 

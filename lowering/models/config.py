@@ -32,6 +32,14 @@ class RopeScaling:
 
 
 @dataclass(frozen=True)
+class LayerKind:
+    """All that can differ between a model's layers."""
+
+    experts: Experts | None
+    window: int | None
+
+
+@dataclass(frozen=True)
 class ModelConfig:
     model_type: str
     hidden: int
@@ -54,8 +62,10 @@ class ModelConfig:
     untrainable_settings: tuple[str, ...] = ()
     """Settings that change only the training graph and are not implemented."""
 
-    def is_sparse(self, layer: int) -> bool:
-        return self.experts is not None and layer not in self.experts.dense_layers
-
-    def window_of(self, layer: int) -> int | None:
-        return self.window if layer in self.windowed_layers else None
+    def layer_kinds(self) -> list[LayerKind]:
+        dense = set(self.experts.dense_layers if self.experts else ())
+        windowed = set(self.windowed_layers)
+        return [
+            LayerKind(None if i in dense else self.experts, self.window if i in windowed else None)
+            for i in range(self.layers)
+        ]

@@ -9,16 +9,21 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .attention import CACHE, Cache, attention
+from .config import LayerKind
 from .layers import block_input, mlp
 from .layout import STREAM, TOKENS
 from .moe import moe
 from .projection import fetch, project
+from .replay import replayed, replayed_with_gradient
 from .rope import Rotation, rotation
+from .typed_jax import checkpoint
 from .views import View, Weights
 from .weights import attention_weights
 
 Params = dict[str, Any]
 """The outer weights, and `layers`: a list of each layer's weights, or their stacks under scan."""
+Place = tuple[Array, Rotation]
+"""The tokens' positions, and how RoPE turns each."""
 
 IDS = "batch seq"
 LOGITS = "batch seq vocab"
@@ -51,7 +56,7 @@ def _embed(view: View, weights: Weights, tokens: Array) -> Array:
     table = fetch(view, weights, "embed")
     rows = tokens - view.start("vocab", len(table))
     found = table.at[rows].get(mode="fill", fill_value=0, wrap_negative_indices=False)
-    return view.move(found, TOKENS, STREAM, partial="vocab")
+    return view.move(view.pin(found, TOKENS), TOKENS, STREAM, partial="vocab")
 
 
 def _head(view: View, weights: Weights, stream: Array, *, name: str) -> Array:
@@ -70,10 +75,10 @@ def _cross_entropy(view: View, _: Weights, logits: Array, targets: Array) -> Arr
 
 def _layer(
     view: View,
-    index: int,
+    place: Place,
+    kind: LayerKind,
     weights: Weights,
     stream: Array,
-    place: tuple[Array, Rotation],
     cache: Cache | None,
 ) -> tuple[Array, Cache | None]:
     config = view.layout.config
@@ -81,12 +86,12 @@ def _layer(
     second = {name: weight for name, weight in weights.items() if name not in first}
     with jax.named_scope("attention"):
         stream, cache = view.block(
-            partial(attention, window=config.window_of(index)),
+            partial(attention, window=kind.window),
             first,
             *((stream, STREAM), (place[0], "seq"), (place[1], "seq pairs"), (cache, CACHE)),
             results=(STREAM, CACHE),
         )
-    if not (config.experts and config.is_sparse(index)):
+    if kind.experts is None:
         with jax.named_scope("mlp"):
             return view.block(mlp, second, (stream, STREAM), results=STREAM), cache
     with jax.named_scope("moe"):
@@ -95,44 +100,43 @@ def _layer(
         if dispatch in ("ragged", "megablox"):
             # The Megablox kernel does not declare the axes along which its result varies.
             run = partial(view.per_device, checked=dispatch == "ragged")
-        body = partial(moe, experts=config.experts)
+        body = partial(moe, experts=kind.experts)
         return run(body, second, (stream, STREAM), results=STREAM), cache
 
 
 def _unrolled(
-    view: View,
-    layers: list[Weights],
-    stream: Array,
-    place: tuple[Array, Rotation],
-    caches: list[Cache] | None,
-) -> tuple[Array, list[Cache | None] | None]:
-    updated: list[Cache | None] = []
-    for index, weights in enumerate(layers):
+    view: View, layers: list[Weights], stream: Array, place: Place, caches: list[Cache] | None
+) -> tuple[Array, list[Cache] | None]:
+    kinds = view.layout.config.layer_kinds()
+    replay = replayed_with_gradient if view.layout.options.mode == "train" else replayed
+    functions = {kind: replay(partial(_layer, view, place, kind)) for kind in set(kinds)}
+    updated: list[Cache] = []
+    for index, (kind, weights) in enumerate(zip(kinds, layers, strict=True)):
         with jax.named_scope(f"layer{index}"):
-            cache = caches[index] if caches else None
-            stream, cache = _layer(view, index, weights, stream, place, cache)
+            stream, cache = functions[kind](weights, stream, caches and caches[index])
             updated.append(cache)
-    return stream, updated if caches else None
+    return stream, caches and updated
 
 
 def _scanned(
-    view: View, stacks: Weights, stream: Array, place: tuple[Array, Rotation], caches: Cache | None
+    view: View, stacks: Weights, stream: Array, place: Place, caches: Cache | None
 ) -> tuple[Array, Cache | None]:
+    kinds = view.layout.config.layer_kinds()
+
     # The caches are carried, not scanned over, so that they are updated in place.
     def step(
         carry: tuple[Array, Cache | None], layer: tuple[Array, Weights]
     ) -> tuple[tuple[Array, Cache | None], None]:
         (stream, caches), (index, weights) = carry, layer
         cache = caches and {name: stack[index] for name, stack in caches.items()}
-        stream, cache = _layer(view, 0, weights, stream, place, cache)
+        stream, cache = _layer(view, place, kinds[0], weights, stream, cache)
         if caches and cache:
             caches = {
-                name: lax.dynamic_update_index_in_dim(stack, cache[name], index, axis=0)
+                name: lax.dynamic_update_slice_in_dim(stack, cache[name][None], index, axis=0)
                 for name, stack in caches.items()
             }
         return (stream, caches), None
 
-    if view.layout.options.mode == "train":
-        step = jax.checkpoint(step, prevent_cse=False)
+    body = checkpoint(step, prevent_cse=False) if view.layout.options.mode == "train" else step
     with jax.named_scope("layers"):
-        return lax.scan(step, (stream, caches), (jnp.arange(view.layout.config.layers), stacks))[0]
+        return lax.scan(body, (stream, caches), (jnp.arange(len(kinds)), stacks))[0]

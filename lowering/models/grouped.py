@@ -9,6 +9,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
+from . import typed_jax
 from .config import Experts
 from .layers import swiglu
 from .layout import STREAM, TOKENS
@@ -23,6 +24,7 @@ def ragged(
     """Each device sees the tokens of the whole expert axis and serves those of its own experts."""
     tokens = "expert_batch seq hidden"
     x, choices, gates = (view.move(value, TOKENS, tokens) for value in (x, choices, gates))
+    x = view.share(x, "expert_ffn")
     own = experts.count // view.parts("experts")
     # Its own experts come first. The other rows lie past the last group, and give zeros.
     choices = (choices - view.start("experts", own)) % experts.count
@@ -48,7 +50,7 @@ def megablox(
     def exchange(rows: Array, sizes: Array) -> Array:
         me = lax.axis_index(axes)
         # Both are [sender, receiver, the receiver's expert].
-        counts: Array = lax.all_gather(sizes, axes).reshape(devices, devices, own)
+        counts = typed_jax.all_gather(sizes, axes).reshape(devices, devices, own)
         starts = _starts(counts.reshape(devices, -1)).reshape(counts.shape)
         # A receiver lays its rows out by expert and then by sender, so it need not sort them.
         arrivals = counts.transpose(1, 2, 0)

@@ -18,7 +18,9 @@ def rms_norm(view: View, x: Array, scale: Array) -> Array:
 
 def block_input(view: View, stream: Array, scale: Array) -> Array:
     """The normalised stream, whole on each device of the model axis."""
-    return view.send(rms_norm(view, stream, scale), STREAM, TOKENS)
+    return view.send(
+        rms_norm(view, view.pin(stream, STREAM), view.pin(scale, "hidden")), STREAM, TOKENS
+    )
 
 
 def swiglu(

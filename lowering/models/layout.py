@@ -110,8 +110,8 @@ class Layout:
     def weights(self) -> dict[str, Weight]:
         """Every weight by its name, which means the same in each layer that has it."""
         weights = outer_weights(self.config)
-        for layer in range(self.config.layers):
-            weights |= layer_weights(self.config, layer)
+        for kind in dict.fromkeys(self.config.layer_kinds()):
+            weights |= layer_weights(self.config, kind)
         return weights
 
     def used_spec(self, name: str) -> Spec:

@@ -68,7 +68,7 @@ def notes(layout: Layout) -> Iterator[str]:
         elif what == "KV heads":
             yield f"{uneven}: they are replicated on every device of the axis"
         else:
-            yield f"{uneven}: XLA pads activations, and a weight that cannot split is replicated"
+            yield f"{uneven}: activations are padded, and a weight that cannot split is replicated"
     if layout.axes_of("keys"):
         yield "in decode the seq axis shards only the KV cache; the projections repeat along it"
     if layout.options.shard and layout.options.plan != "auto":
@@ -90,8 +90,8 @@ def _check_sizes(config: ModelConfig, options: ModelOptions) -> None:
 
 
 def _check_options_apply(config: ModelConfig, options: ModelOptions, axes: dict[str, str]) -> None:
-    layers = range(config.layers)
-    if not any(map(config.is_sparse, layers)):
+    kinds = set(config.layer_kinds())
+    if not any(kind.experts for kind in kinds):
         if options.moe != "dense":
             raise BadInput(f"--moe {options.moe} needs a model with experts; this one has none")
         if "expert" in axes:
@@ -100,7 +100,7 @@ def _check_options_apply(config: ModelConfig, options: ModelOptions, axes: dict[
         raise BadInput("--capacity-factor applies only to --moe capacity")
     if options.sequence_parallel and "model" not in axes:
         raise BadInput("--sequence-parallel needs a mesh with a model axis, as in data=2,model=4")
-    if options.scan and len({(config.is_sparse(i), config.window_of(i)) for i in layers}) > 1:
+    if options.scan and len(kinds) > 1:
         raise BadInput(
             "--scan needs equal layers, but this model mixes dense with sparse layers "
             "or full with sliding-window attention"

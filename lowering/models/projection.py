@@ -3,10 +3,10 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from . import typed_jax
 from .views import View, Weights
 
 Matmul = Callable[[Array, Array], Array]
@@ -19,7 +19,12 @@ def fetch(view: View, weights: Weights, name: str) -> Array:
         heads = weight.reshape(*weight.shape[:-1], -1, layout.config.head_dim)
         weight = jnp.repeat(heads, layout.kv_copies, axis=-2).reshape(*weight.shape[:-1], -1)
     stored, used = layout.stored_spec(name), layout.used_spec(name)
-    return weight if stored == used else view.reshard(weight, stored, used)
+    if stored == used:
+        return weight
+    if layout.options.scan and not layout.options.shard:
+        # Or the gather happens as the layer is cut from its stack, outside the block that needs it.
+        weight = view.reshard(weight, stored, stored)
+    return view.reshard(weight, stored, used)
 
 
 def project(
@@ -57,12 +62,13 @@ def project(
             return matmul(x, weight)
         return lax.dot_general(x, weight, (indices(summed), indices(stacked)))
 
+    product = multiply
     if layout.options.mode == "train" and layout.axes("fsdp") and not layout.options.scan:
         # Gather again for the backward pass, or every layer's whole weight stays alive until then.
-        multiply = jax.checkpoint(multiply, static_argnums=0)
+        product = typed_jax.checkpoint(multiply, static_argnums=0)
 
     def apply(view: View, weights: Weights, x: Array) -> Array:
-        y = multiply(view, weights, x)
+        y = product(view, weights, x)
         if bias in weights:
             y += fetch(view, weights, bias)
         if gathers_columns:
@@ -77,6 +83,6 @@ def project(
 
 def _gather_columns(view: View, y: Array) -> Array:
     for axis in view.layout.axes("model"):
-        parts: Array = lax.all_gather(y, axis, to="invarying")
+        parts = typed_jax.all_gather(y, axis, to="invarying")
         y = jnp.moveaxis(parts, 0, -2).reshape(*y.shape[:-1], -1)
     return y

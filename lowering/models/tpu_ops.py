@@ -2,10 +2,12 @@
 """The two operations of `--moe megablox` that need a TPU, each with a form that a CPU runs."""
 
 import math
+from importlib import import_module
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from . import typed_jax
 from .layout import Axes
 
 TILE = 128
@@ -13,7 +15,8 @@ TILE = 128
 
 def grouped_matmul(rows: Array, weights: Array, sizes: Array, interpret: bool) -> Array:
     """JAX's Megablox kernel. Rows past the last group give zeros."""
-    from jax.experimental.pallas.ops.tpu.megablox import gmm  # Pallas is slow to import.
+    # Not at the top, because Pallas is slow to import.
+    gmm: typed_jax.ArrayFunction = import_module("jax.experimental.pallas.ops.tpu.megablox").gmm
 
     length = math.ceil(len(rows) / TILE) * TILE
     padded = jnp.pad(rows, ((0, length - len(rows)), (0, 0)))
@@ -33,10 +36,12 @@ def ragged_all_to_all(
     """
     if not emulate:
         empty = jnp.zeros((length, rows.shape[1]), rows.dtype)
-        return lax.ragged_all_to_all(rows, empty, *(s.ravel() for s in slices), axis_name=axes)
+        return typed_jax.ragged_all_to_all(
+            rows, empty, *(s.ravel() for s in slices), axis_name=axes
+        )
 
-    everyone: Array = lax.all_gather(rows, axes, tiled=True)
-    starts, sizes, places = (lax.all_to_all(s, axes, 0, 0) for s in slices[:3])
+    everyone = typed_jax.all_gather(rows, axes, tiled=True)
+    starts, sizes, places = (typed_jax.all_to_all(s, axes, 0, 0) for s in slices[:3])
     starts += len(rows) * jnp.arange(len(starts))[:, None]
     within = jnp.arange(length)[:, None, None] - places
     covered = (within >= 0) & (within < jnp.minimum(sizes, slices[3]))

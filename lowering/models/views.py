@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from . import typed_jax
 from .layout import Axes, Layout, Spec
 
 T = TypeVar("T")
@@ -43,11 +44,15 @@ class View:
         spec = self.layout.spec
         return self.reshard(x, spec(source), spec(target), self.layout.axes_of(partial))
 
+    def pin(self, x: Array, dims: str) -> Array:
+        """Holds `x` and its gradient where they are, against what the partitioner would infer."""
+        return self.move(x, dims, dims)
+
     def send(self, x: Array, source: str, target: str) -> Array:
-        """`move`, with `x` pinned to `source`, so that the partitioner moves nothing before it."""
-        if self.layout.spec(source) == self.layout.spec(target):
-            return x
-        return self.move(self.move(x, source, source), source, target)
+        """`move`, with `x` pinned first, so that the partitioner moves nothing before it."""
+        x = self.pin(x, source)
+        moves = self.layout.spec(source) != self.layout.spec(target)
+        return self.move(x, source, target) if moves else x
 
     def sum(self, x: Array, dims: str) -> Array:
         """Completes a sum that was taken over this view's part of `dims`."""
@@ -117,31 +122,33 @@ class LocalView(View):
         after = {axis: dim for dim, axes in enumerate(target) for axis in axes}
         for axis, dim in reversed(before.items()):
             if axis not in after:
-                x = lax.all_gather(x, axis, axis=dim, tiled=True)
+                x = typed_jax.all_gather(x, axis, axis=dim, tiled=True)
             elif after[axis] != dim:
-                x = lax.all_to_all(x, axis, split_axis=after[axis], concat_axis=dim, tiled=True)
+                x = typed_jax.all_to_all(
+                    x, axis, split_axis=after[axis], concat_axis=dim, tiled=True
+                )
         for axis, dim in after.items():
             if axis in partial:
-                x = lax.psum_scatter(x, axis, scatter_dimension=dim, tiled=True)
+                x = typed_jax.psum_scatter(x, axis, scatter_dimension=dim, tiled=True)
             elif axis not in before:
-                length = x.shape[dim] // lax.axis_size(axis)
+                length = x.shape[dim] // self.layout.size((axis,))
                 x = lax.dynamic_slice_in_dim(x, lax.axis_index(axis) * length, length, dim)
         # Last, when scattering has made the array as small as it gets.
         remaining = tuple(axis for axis in partial if axis not in after)
-        return lax.psum(x, remaining) if remaining else x
+        return typed_jax.psum(x, remaining) if remaining else x
 
     def sum(self, x: Array, dims: str) -> Array:
         axes = self.layout.axes_of(dims)
-        return lax.psum(x, axes) if axes else x
+        return typed_jax.psum(x, axes) if axes else x
 
     def max(self, x: Array, dims: str) -> Array:
         axes = self.layout.axes_of(dims)
-        return lax.pmax(x, axes) if axes else x
+        return typed_jax.pmax(x, axes) if axes else x
 
     def share(self, x: Array, dims: str) -> Array:
         varying = jax.typeof(x).manual_axis_type.varying
         axes = tuple(axis for axis in self.layout.axes_of(dims) if axis not in varying)
-        return lax.pcast(x, axes, to="varying") if axes else x
+        return typed_jax.pcast(x, axes, to="varying") if axes else x
 
     def parts(self, dims: str) -> int:
         return self.layout.size(self.layout.axes_of(dims))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .config import ModelConfig
+from .config import LayerKind, ModelConfig
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,16 @@ def attention_weights(config: ModelConfig) -> dict[str, Weight]:
     return weights
 
 
-def feed_forward_weights(config: ModelConfig, sparse: bool) -> dict[str, Weight]:
-    weights = {"mlp_norm": _weight(config, "hidden")}
-    if not (sparse and config.experts):
+def layer_weights(config: ModelConfig, kind: LayerKind) -> dict[str, Weight]:
+    weights = attention_weights(config) | {"mlp_norm": _weight(config, "hidden")}
+    if kind.experts is None:
         return weights | _swiglu(config, "", "ffn")
     weights["router"] = _weight(config, "hidden scores")
     weights |= _swiglu(config, "expert_", "expert_ffn", stack="experts")
-    if config.experts.shared_width:
+    if kind.experts.shared_width:
         weights["shared_router"] = _weight(config, "hidden one")
         weights |= _swiglu(config, "shared_", "shared_ffn")
     return weights
-
-
-def layer_weights(config: ModelConfig, layer: int) -> dict[str, Weight]:
-    return attention_weights(config) | feed_forward_weights(config, config.is_sparse(layer))
 
 
 def _swiglu(config: ModelConfig, prefix: str, width: str, stack: str = "") -> dict[str, Weight]:
