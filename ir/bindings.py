@@ -1,0 +1,70 @@
+"""The native code inside jaxlib: MLIR's dialects, and XLA's parser and converters.
+
+None of it needs `import jax`. jaxlib's private module names appear only here.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from jaxlib.mlir import ir
+from jaxlib.mlir.passmanager import PassManager
+
+from .errors import CompilerFailure
+
+_LIBRARIES = "jaxlib.mlir._mlir_libs"
+sdy: Any = import_module(f"{_LIBRARIES}._sdy")
+stablehlo: Any = import_module(f"{_LIBRARIES}._stablehlo")
+
+
+def xla() -> Any:
+    return import_module("jaxlib._jax")
+
+
+def hlo() -> Any:
+    return import_module("jaxlib._hlo")
+
+
+def transforms() -> Any:
+    return import_module("jaxlib._xla")
+
+
+def new_context(*, allow_unregistered: bool = True) -> ir.Context:
+    registry = ir.DialectRegistry()
+    import_module(f"{_LIBRARIES}._jax_mlir_ext").register_dialects(registry)
+    context = ir.Context()
+    context.append_dialect_registry(registry)
+    context.load_all_available_dialects()
+    sdy.register_dialect(context)
+    stablehlo.register_dialect(context)
+    stablehlo.register_interpreter_dialect(context)
+    import_module(f"{_LIBRARIES}._chlo").register_dialect(context)
+    import_module(f"{_LIBRARIES}._mlirHlo").register_mhlo_dialect(context)
+    context.allow_unregistered_dialects = allow_unregistered
+    return context
+
+
+def register_passes() -> None:
+    """Shardy's and MLIR's passes register themselves; these two sets do not."""
+    stablehlo.register_stablehlo_passes()
+    import_module(f"{_LIBRARIES}._mlirHlo").register_mhlo_passes()
+
+
+def run_passes(module: ir.Module, pipeline: str) -> None:
+    """Runs native passes in place. Op handles taken earlier must not be used afterwards."""
+    try:
+        PassManager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
+    except ir.MLIRError as error:
+        raise CompilerFailure(str(error)) from None
+
+
+def bytecode(module: ir.Module) -> bytes:
+    from io import BytesIO
+
+    buffer = BytesIO()
+    module.operation.write_bytecode(buffer)
+    return buffer.getvalue()
+
+
+def copy_of(module: ir.Module) -> ir.Module:
+    """A copy that can be changed without touching JAX's own cached lowering."""
+    return ir.Module.parse(bytecode(module), module.context)

@@ -1,0 +1,141 @@
+"""A collective op with its devices, axes and traffic worked out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .graph import Op, Transfer, Value
+from .groups import Groups, axes_of_groups, axes_of_pairs, groups_along
+from .mesh import Axis, Mesh, size_of
+from .types import TensorType
+
+if TYPE_CHECKING:
+    from .loops import Loop
+    from .program import Program
+
+_HAVE_GLOBAL_IDS = ("all_gather", "all_reduce", "reduce_scatter")
+
+
+@dataclass(frozen=True, eq=False)
+class Collective:
+    program: Program
+    sites: Sequence[Op]
+    """The op at each of its call sites."""
+
+    @property
+    def op(self) -> Op:
+        return self.sites[0]
+
+    @property
+    def kind(self) -> str:
+        return self.op.kind
+
+    @cached_property
+    def transfer(self) -> Transfer:
+        return self.op.transfer()
+
+    @property
+    def mesh(self) -> Mesh:
+        return self.transfer.mesh or self.program.mesh
+
+    @cached_property
+    def id_space(self) -> tuple[str, int]:
+        """What the ids in the groups count, by the StableHLO spec, and how many there are."""
+        replicas = self.program.replicas or 1
+        if self.transfer.global_ids:
+            return "device", self.program.devices
+        if not self.transfer.channel or self.kind in _HAVE_GLOBAL_IDS:
+            return "replica", replicas
+        return "partition", self.program.devices // replicas
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The groups, or a permute's pairs, as ids among all devices."""
+        if self.transfer.axes is not None:
+            return groups_along(self.mesh, self.transfer.axes)
+        space, count = self.id_space
+        written = self.transfer.groups
+        if not written and self.kind != "collective_permute":
+            written = (tuple(range(count)),)
+        if count == self.program.devices or any(max(ids, default=0) >= count for ids in written):
+            # Ids past the count can only have been meant as devices; `malformed-groups` says so.
+            return written
+        replicas = self.program.replicas or 1
+        partitions = self.program.devices // replicas
+        if space == "partition":
+            return tuple(
+                tuple(replica * partitions + partition for partition in group)
+                for group in written
+                for replica in range(replicas)
+            )
+        each = range(partitions)
+        if self.transfer.channel:
+            return tuple(tuple(r * partitions + p for p in each for r in ids) for ids in written)
+        return tuple(tuple(r * partitions + p for r in ids) for ids in written for p in each)
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        if self.transfer.axes is not None:
+            return self.mesh.in_order(self.transfer.axes)
+        match = axes_of_pairs if self.kind == "collective_permute" else axes_of_groups
+        return match(self.mesh, self.groups)
+
+    @cached_property
+    def group_size(self) -> int:
+        if self.transfer.axes is not None or self.kind == "collective_permute":
+            return size_of(self.axes)
+        return max(map(len, self.groups))
+
+    @cached_property
+    def operand_types(self) -> list[TensorType]:
+        return [self._on_one_device(value, True) for value in self.op.operands]
+
+    @cached_property
+    def result_types(self) -> list[TensorType]:
+        return [self._on_one_device(value, False) for value in self.op.results]
+
+    @property
+    def bytes(self) -> int:
+        """The larger of what goes in and what comes out, on one device."""
+        sides = (self.operand_types, self.result_types)
+        return max(sum(type.bytes for type in side) for side in sides)
+
+    @cached_property
+    def bytes_sent(self) -> int:
+        """What one device sends in one execution, on a ring."""
+        size = self.group_size
+        if size <= 1:
+            return 0
+        if self.kind in ("collective_permute", "collective_broadcast"):
+            return self.operand_types[0].bytes
+        # Of a ragged all-to-all's operands only the first is data, and all of it may be sent.
+        moved = self.operand_types[0].bytes if self.kind == "ragged_all_to_all" else self.bytes
+        return moved * (size - 1) * (2 if self.kind == "all_reduce" else 1) // size
+
+    @cached_property
+    def loop(self) -> Loop | None:
+        return next(filter(None, map(self.program.enclosing_loop, self.sites)), None)
+
+    @cached_property
+    def executions(self) -> int | None:
+        counts = [self.program.executions(site) for site in self.sites]
+        return None if None in counts else sum(filter(None, counts))
+
+    def _on_one_device(self, value: Value, is_operand: bool) -> TensorType:
+        if self.program.is_per_device:
+            return value.type
+        # A `to_local` result carries the sharding that it was cut by, and is already cut.
+        if is_operand and value.op and value.op.kind == "to_local":
+            return value.type
+        sharding = self.program.sharding(value)
+        return sharding.local(value.type) if sharding else value.type
+
+
+def find_collectives(program: Program) -> list[Collective]:
+    sites: dict[object, list[Op]] = {}
+    for op in program.collective_ops:
+        sites.setdefault(op.identity, []).append(op)
+    return [Collective(program, ops) for ops in sites.values()]

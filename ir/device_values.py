@@ -1,0 +1,131 @@
+"""Integer scalars that are known before the program runs, on each device.
+
+The partitioner picks a device's part of a tensor by offsets that it looks up in a table, by
+partition id. Evaluating those tells along which axes a slice, or anything else, differs.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from .graph import Op, Value
+from .walks import COPIES, trace_back
+
+if TYPE_CHECKING:
+    from .program import Program
+
+Vector = tuple[int, ...]
+"""One element for each device, or a single one that all share."""
+
+_SAME_NUMBER = COPIES | {"reshape", "bitcast", "broadcast_in_dim"}
+_MAX_DEPTH = 100
+
+
+def _divide(a: int, b: int) -> int:
+    return int(a / b) if b else -1
+
+
+_ARITHMETIC: dict[str, Callable[..., int]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": _divide,
+    "remainder": lambda a, b: a - b * _divide(a, b),
+    "and": operator.and_,
+    "or": operator.or_,
+    "negate": operator.neg,
+    "convert": int,
+    "minimum": min,
+    "maximum": max,
+    "clamp": lambda low, x, high: min(max(x, low), high),
+    "select": lambda test, yes, no: yes if test else no,
+    "shift_right_logical": lambda a, b: a >> b if b >= 0 else 0,
+    "EQ": operator.eq,
+    "NE": operator.ne,
+    "LT": operator.lt,
+    "LE": operator.le,
+    "GT": operator.gt,
+    "GE": operator.ge,
+}
+
+
+class DeviceValues:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._known: dict[Value, Vector | None] = {}
+        # Layers repeat the same few computations, each as long as the mesh is large. Equal
+        # vectors are one object, so a repeat is found by identity.
+        self._vectors: dict[Vector, Vector] = {}
+        self._computed: dict[tuple[object, ...], Vector] = {}
+
+    def uniform(self, value: Value) -> int | None:
+        """The number, if every device has the same one."""
+        vector = self.of(value)
+        return vector[0] if vector and len(vector) == 1 else None
+
+    def of(self, value: Value, depth: int = 0) -> Vector | None:
+        if value not in self._known:
+            is_number = value.type.elements == 1 and value.type.dtype[0] in "sup"
+            op = trace_back(value, _SAME_NUMBER).op if is_number and depth < _MAX_DEPTH else None
+            self._known[value] = op and self._evaluate(op, value.type.dtype, depth + 1)
+        return self._known[value]
+
+    def _evaluate(self, op: Op, dtype: str, depth: int) -> Vector | None:
+        if op.kind == "constant":
+            return op.constant and self._once((op.constant,), lambda: op.constant or ())
+        if op.kind in ("partition_id", "replica_id"):
+            return self._once((op.kind,), lambda: self._ids(op.kind))
+        if op.kind == "dynamic_slice" and len(op.operands) == 2:
+            return self._look_up(op, depth)
+        name = op.comparison if op.kind == "compare" else op.kind
+        if name not in _ARITHMETIC:
+            return None
+        operands: list[Vector] = []
+        for operand in op.operands:
+            if (vector := self.of(operand, depth)) is None:
+                return None
+            operands.append(vector)
+
+        def compute() -> Vector:
+            length = max(map(len, operands))
+            columns = (vector * (length // len(vector)) for vector in operands)
+            return tuple(_wrap(number, dtype) for number in map(_ARITHMETIC[name], *columns))
+
+        return self._once((name, dtype, *map(id, operands)), compute)
+
+    def _look_up(self, op: Op, depth: int) -> Vector | None:
+        source = trace_back(op.operands[0], COPIES).op
+        index = self.of(op.operands[1], depth)
+        if source is None or index is None or op.results[0].type.elements != 1:
+            return None
+        size = source.results[0].type.elements
+        table = tuple(range(size)) if source.kind == "iota" and size < 2**16 else source.constant
+        if not table:
+            return None
+        table = self._vectors.setdefault(table, table)
+        return self._once(
+            ("table", id(table), id(index)),
+            lambda: tuple(table[min(max(at, 0), len(table) - 1)] for at in index),
+        )
+
+    def _ids(self, kind: str) -> Vector:
+        devices = self._program.devices
+        partitions = max(devices // (self._program.replicas or 1), 1)
+        split = operator.mod if kind == "partition_id" else operator.floordiv
+        return tuple(split(device, partitions) for device in range(devices))
+
+    def _once(self, key: tuple[object, ...], compute: Callable[[], Vector]) -> Vector:
+        if key not in self._computed:
+            vector = compute()
+            vector = vector[:1] if len(set(vector)) == 1 else vector
+            self._computed[key] = self._vectors.setdefault(vector, vector)
+        return self._computed[key]
+
+
+def _wrap(number: int, dtype: str) -> int:
+    if dtype == "pred":
+        return int(bool(number))
+    span = 1 << int(dtype[1:])
+    return number % span if dtype[0] == "u" else (number + span // 2) % span - span // 2

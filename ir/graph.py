@@ -1,0 +1,189 @@
+"""The program graph that MLIR and HLO are both read into. Analyses never change it.
+
+Calls, fusions and manual computations are spliced into their callers, and HLO's tuples are taken
+apart, so a walk follows data with no knowledge of either. Only loops and branches have bodies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from .groups import Groups
+from .location import Location
+from .mesh import Axis, Mesh
+from .sharding import Annotation
+from .types import TensorType
+
+COLLECTIVE_KINDS = (
+    "all_gather",
+    "all_reduce",
+    "reduce_scatter",
+    "all_to_all",
+    "ragged_all_to_all",
+    "collective_permute",
+    "collective_broadcast",
+)
+
+CUSTOM_CALL_KINDS = {
+    "Sharding": "sharding_constraint",
+    "SPMDFullToShardShape": "to_local",
+    "SPMDShardToFullShape": "to_global",
+    "xla.sdy.GlobalToLocalShape": "to_local",
+    "xla.sdy.LocalToGlobalShape": "to_global",
+    "ragged_all_to_all": "ragged_all_to_all",
+}
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A collective's attributes, as written."""
+
+    groups: Groups = ()
+    """Replica groups, or a permute's (source, target) pairs."""
+    channel: int | None = None
+    global_ids: bool = False
+    dimensions: tuple[int, ...] = ()
+    """The dimension gathered or scattered; for an all-to-all, those split and joined."""
+    axes: tuple[Axis, ...] | None = None
+    """Set by Shardy's collectives, which name axes and have global types."""
+    mesh: Mesh | None = None
+    inserted: bool | None = None
+
+
+class Value:
+    """The result of `op` or, with no op, an argument of `body`."""
+
+    __slots__ = ("annotation", "body", "index", "op", "type", "users")
+
+    def __init__(self, type: TensorType, body: Body, op: Op | None, index: int) -> None:
+        self.type = type
+        self.body = body
+        self.op = op
+        self.index = index
+        self.users: list[Op] = []
+        self.annotation: Annotation | None = None
+
+
+class Body:
+    """A function's ops in order, or a loop's or a branch's. The last op is its `return`."""
+
+    __slots__ = ("arguments", "ops", "owner")
+
+    def __init__(self, owner: Op | None = None) -> None:
+        self.owner = owner
+        self.arguments: list[Value] = []
+        self.ops: list[Op] = []
+
+    @property
+    def results(self) -> Sequence[Value]:
+        return self.ops[-1].operands
+
+    def add_argument(self, type: TensorType) -> Value:
+        self.arguments.append(Value(type, self, None, len(self.arguments)))
+        return self.arguments[-1]
+
+    def walk(self) -> Iterator[Op]:
+        for op in self.ops:
+            yield op
+            for body in op.bodies:
+                yield from body.walk()
+
+    def enclosing(self) -> Iterator[Body]:
+        """This body and those around it, from the inside out."""
+        body: Body | None = self
+        while body:
+            yield body
+            body = body.owner.body if body.owner else None
+
+
+class Op:
+    """One op at one call site. Readers override the attributes, which are decoded on demand.
+
+    `kind` is StableHLO's name without its dialect, and `name` is the op's name as written. A
+    `while` has its condition and its body; a `case` has its branches. The graph adds `return`,
+    and `to_local` and `to_global` at the edges of a manual computation.
+    """
+
+    __slots__ = ("_location", "bodies", "body", "caller", "kind", "name", "operands", "results")
+
+    def __init__(
+        self, kind: str, name: str, operands: Sequence[Value], body: Body, caller: Op | None
+    ) -> None:
+        self.kind = kind
+        self.name = name
+        self.operands = operands
+        self.body = body
+        self.caller = caller
+        self.results: Sequence[Value] = ()
+        self.bodies: Sequence[Body] = ()
+        self._location: Location | None = None
+
+    def place(self, types: Sequence[TensorType]) -> Sequence[Value]:
+        """Appends the op to its body and gives it results. For readers only."""
+        self.body.ops.append(self)
+        for operand in self.operands:
+            operand.users.append(self)
+        self.results = [Value(type, self.body, self, index) for index, type in enumerate(types)]
+        return self.results
+
+    @property
+    def location(self) -> Location:
+        if self._location is None:
+            own = self.own_location()
+            self._location = own.inside(self.caller.location) if self.caller else own
+        return self._location
+
+    def own_location(self) -> Location:
+        return Location()
+
+    @property
+    def identity(self) -> object:
+        """Equal for all call sites of one op in the module."""
+        return self
+
+    @property
+    def target(self) -> str:
+        """A custom call's target."""
+        return ""
+
+    @property
+    def constant(self) -> tuple[int, ...] | None:
+        """A constant's elements, if it is a scalar or a vector of integers."""
+        return None
+
+    @property
+    def comparison(self) -> str:
+        """LT, EQ and so on."""
+        return ""
+
+    @property
+    def known_trips(self) -> int | None:
+        """A loop's trip count, if the compiler wrote it down."""
+        return None
+
+    @property
+    def has_side_effect(self) -> bool:
+        return False
+
+    @property
+    def is_synchronous(self) -> bool:
+        """Whether the back end runs a start and its done as one blocking op."""
+        return False
+
+    @property
+    def manual_axes(self) -> tuple[Axis, ...] | None:
+        """The axes that a `to_local` or `to_global` is about, if the op lists them."""
+        return None
+
+    def inner_names(self) -> list[str]:
+        """The ops of a reducer or a comparator, which the graph leaves out."""
+        return []
+
+    def transfer(self) -> Transfer:
+        return Transfer()
+
+    def text(self) -> str:
+        """The op on one line, for people."""
+        operands = ", ".join(str(value.type) for value in self.operands)
+        return f"{self.name}({operands}) -> {', '.join(str(each.type) for each in self.results)}"

@@ -1,0 +1,309 @@
+"""Reads an `HloModuleProto` into the program graph."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+from . import hlo_attributes, hlo_proto
+from .graph import CUSTOM_CALL_KINDS, Body, Op, Transfer, Value
+from .hlo_attributes import Locations, Shape
+from .limits import check_call_graph
+from .location import Location
+from .program import Function, Port, Program
+from .sharding import Tiling
+from .types import TensorType
+
+Tree: TypeAlias = "Value | list[Tree]"
+
+_KINDS = {
+    "dot": "dot_general",
+    "broadcast": "broadcast_in_dim",
+    "conditional": "case",
+    "opt-barrier": "optimization_barrier",
+}
+_FOLLOWED = frozenset({"call", "fusion", "async-start", "while", "conditional"})
+_STARTS = frozenset({"all-gather-start", "all-reduce-start", "collective-permute-start"})
+_DONES = frozenset(
+    {"all-gather-done", "all-reduce-done", "collective-permute-done", "async-done", "copy-done"}
+)
+_STRUCTURAL = (
+    _FOLLOWED
+    | _STARTS
+    | _DONES
+    | {"parameter", "tuple", "get-tuple-element", "async-update", "copy-start"}
+)
+
+
+@cache
+def _kind(opcode: str) -> str:
+    return _KINDS.get(opcode) or opcode.removesuffix("-start").replace("-", "_")
+
+
+class HloOp(Op):
+    __slots__ = ("instruction", "reader")
+    instruction: Any
+    reader: "_Reader"
+
+    def own_location(self) -> Location:
+        return self.reader.locations.of(self.instruction.metadata)
+
+    @property
+    def identity(self) -> object:
+        return self.instruction.name
+
+    @property
+    def target(self) -> str:
+        return self.instruction.custom_call_target
+
+    @property
+    def constant(self) -> tuple[int, ...] | None:
+        if self.kind != "constant" or len(self.results) != 1 or len(self.results[0].type.shape) > 1:
+            return None
+        literal = hlo_proto.decode("Literal", self.instruction.literal)
+        numbers = literal.s32s or literal.u32s or literal.s64s or literal.u64s or literal.preds
+        return tuple(numbers) or None
+
+    @property
+    def comparison(self) -> str:
+        return self.instruction.comparison_direction
+
+    @property
+    def known_trips(self) -> int | None:
+        found = re.search(rb'"known_trip_count":\s*\{\s*"n":\s*"?(\d+)', self._backend_config)
+        return int(found[1]) if found else None
+
+    @property
+    def has_side_effect(self) -> bool:
+        return self.instruction.has_side_effect or self.instruction.is_host_transfer
+
+    @property
+    def is_synchronous(self) -> bool:
+        return bool(re.search(rb'"is_sync":\s*true', self._backend_config))
+
+    @property
+    def _backend_config(self) -> bytes:
+        payload = self.instruction.backend_config_payload
+        if payload.HasField("id"):
+            return self.reader.module.payloads[payload.id]
+        return payload.value or self.instruction.backend_config
+
+    def inner_names(self) -> list[str]:
+        callees = () if self.bodies else self.instruction.called_computation_ids
+        names = (each.opcode for id in callees for each in self.reader.instructions[id])
+        return [name for name in names if name not in _STRUCTURAL]
+
+    def transfer(self) -> Transfer:
+        proto = self.instruction
+        return Transfer(
+            groups=hlo_attributes.groups(proto),
+            channel=proto.channel_id or None,
+            global_ids=proto.use_global_device_ids,
+            dimensions=tuple(proto.dimensions),
+            inserted=hlo_proto.attributes(proto).get("is_spmd_generated") == "true" or None,
+        )
+
+
+def read_hlo(
+    serialized: bytes, partitions: int | None, replicas: int | None, file: str | None
+) -> Program:
+    """The proto does not hold the numbers of partitions and replicas, so they come beside it."""
+    return _Reader(hlo_proto.decode("Module", serialized), file).read(partitions, replicas)
+
+
+class _Reader:
+    def __init__(self, module: Any, file: str | None) -> None:
+        self.module = module
+        self.locations = Locations(module.stack_frame_index, file)
+        self._computations = {computation.id: computation for computation in module.computations}
+        self.instructions = {
+            computation.id: list(computation.instructions) for computation in module.computations
+        }
+        for sequence in module.schedule.sequences:
+            # Newer releases put the computation's id in the upper half of an instruction's.
+            ids = sequence.order.instruction_ids
+            place = {_local(id): index for index, id in enumerate(ids)}
+            self.instructions[sequence.computation_id].sort(key=lambda i: place[_local(i.id)])
+
+    def read(self, partitions: int | None, replicas: int | None) -> Program:
+        module, entry_id = self.module, self.module.entry_computation_id
+        check_call_graph([entry_id], self._describe)
+        body, entry = Body(), self.instructions[entry_id]
+        parameters = [instruction for instruction in entry if instruction.opcode == "parameter"]
+        parameters.sort(key=lambda instruction: instruction.parameter_number)
+        trees = [_arguments(body, hlo_attributes.shape(each.shape)) for each in parameters]
+        self._read_body(entry_id, body, trees, None)
+
+        ports: list[Port] = []
+        for number, (parameter, tree) in enumerate(zip(parameters, trees, strict=True)):
+            values = _flatten(tree)
+            if number < len(module.spmd_parameters_shardings):
+                _annotate(values, module.spmd_parameters_shardings[number])
+            name = self.locations.of(parameter.metadata).name or parameter.name
+            for index, value in enumerate(values):
+                suffix = f"[{index}]" if isinstance(tree, list) else ""
+                ports.append(Port(name + suffix, value, value.annotation))
+        return Program(
+            name=module.name,
+            functions=[Function(module.entry_computation_name, body)],
+            arguments=ports,
+            results=self._results(body.results),
+            partitions=partitions,
+            replicas=replicas,
+            partitioner="shardy" if "xla.sdy.meshes" in hlo_proto.attributes(module) else None,
+            declared_stage=self._stage(),
+        )
+
+    def _stage(self) -> str | None:
+        module = self.module
+        if module.schedule.sequences:
+            return "optimized"
+        if module.HasField("spmd_output_sharding") or "_spmd" in module.entry_computation_name:
+            return "partitioned"
+        return "lowered" if "xla.sdy.meshes" in hlo_proto.attributes(module) else None
+
+    def _results(self, values: Sequence[Value]) -> list[Port]:
+        annotations = [value.annotation for value in values]
+        if self.module.HasField("spmd_output_sharding"):
+            annotations = _spread(self.module.spmd_output_sharding, len(values))
+        else:
+            root_id = self._computations[self.module.entry_computation_id].root_id
+            for instruction in self.instructions[self.module.entry_computation_id]:
+                if _local(instruction.id) == _local(root_id) and instruction.HasField("sharding"):
+                    annotations = _spread(instruction.sharding, len(values))
+        pairs = enumerate(zip(values, annotations, strict=True))
+        return [Port(f"result[{index}]", value, tiling) for index, (value, tiling) in pairs]
+
+    def _describe(self, computation_id: int) -> tuple[int, list[int]]:
+        instructions = self.instructions[computation_id]
+        calls = (each for each in instructions if each.opcode in _FOLLOWED)
+        return len(instructions), [id for call in calls for id in call.called_computation_ids]
+
+    def _read_body(
+        self, computation_id: int, body: Body, trees: list[Tree], caller: Op | None
+    ) -> None:
+        results = _flatten(self._splice(computation_id, body, trees, caller))
+        Op("return", "return", results, body, caller).place(())
+
+    def _splice(
+        self, computation_id: int, body: Body, arguments: list[Tree], caller: Op | None
+    ) -> Tree:
+        """Adds a computation's ops to `body`, and gives its root."""
+        trees: dict[int, Tree] = {}
+        shape_of = hlo_attributes.shape
+        for instruction in self.instructions[computation_id]:
+            opcode = instruction.opcode
+            operands = [trees[id & 0xFFFFFFFF] for id in instruction.operand_ids]
+            if opcode in _STRUCTURAL:
+                tree = self._structure(instruction, operands, arguments, body, caller)
+            else:
+                op = self._op(instruction, _kind(opcode), operands, body, caller)
+                shape = shape_of(instruction.shape)
+                tree = op.place((shape,))[0] if isinstance(shape, TensorType) else _place(op, shape)
+                if opcode == "custom-call":
+                    op.kind = CUSTOM_CALL_KINDS.get(op.target, op.kind)
+            if instruction.HasField("sharding") and opcode not in ("tuple", "get-tuple-element"):
+                _annotate(_flatten(tree), instruction.sharding)
+            trees[instruction.id & 0xFFFFFFFF] = tree
+        return trees[_local(self._computations[computation_id].root_id)]
+
+    def _op(
+        self, instruction: Any, kind: str, operands: list[Tree], body: Body, caller: Op | None
+    ) -> HloOp:
+        op = HloOp(kind, instruction.opcode, _flatten(operands), body, caller)
+        op.instruction, op.reader = instruction, self
+        return op
+
+    def _structure(
+        self,
+        instruction: Any,
+        operands: list[Tree],
+        arguments: list[Tree],
+        body: Body,
+        caller: Op | None,
+    ) -> Tree:
+        """Reads an instruction that is not simply one op of the graph."""
+        opcode = instruction.opcode
+        if opcode == "parameter":
+            return arguments[instruction.parameter_number]
+        if opcode == "tuple":
+            return operands
+        if opcode == "get-tuple-element":
+            return _element(operands[0], instruction.tuple_index)
+        if opcode == "async-update":
+            return operands[0]
+        shape, callees = hlo_attributes.shape(instruction.shape), instruction.called_computation_ids
+        if opcode in _DONES:
+            index = {"all-reduce-done": None, "copy-done": 0}.get(opcode, 1)
+            pending = operands[0] if index is None else _element(operands[0], index)
+            return _place(self._op(instruction, "async_done", [pending], body, caller), shape)
+        kind = _kind(opcode)
+        op = self._op(instruction, kind, operands[:1] if kind == "case" else operands, body, caller)
+        if opcode in ("call", "fusion"):
+            return self._splice(callees[0], body, operands, op)
+        if opcode == "while":
+            op.bodies = (Body(op), Body(op))
+            for inner, callee in zip(op.bodies, reversed(callees), strict=True):
+                self._read_body(callee, inner, [_arguments(inner, shape)], caller)
+        elif opcode == "conditional":
+            op.bodies = [Body(op) for _ in callees]
+            for inner, callee, operand in zip(op.bodies, callees, operands[1:], strict=True):
+                self._read_body(callee, inner, [operand], caller)
+        elif opcode != "all-reduce-start" and isinstance(shape, tuple):
+            # A start gives a tuple of its operands, its results and scratch space.
+            pending = [_scratch(body, part) for part in shape]
+            if opcode == "async-start":
+                pending[1] = self._splice(callees[0], body, operands, op)
+            else:
+                index = 0 if opcode == "copy-start" else 1
+                pending[index] = _place(op, shape[index])
+            return pending
+        return _place(op, shape)
+
+
+def _local(instruction_id: int) -> int:
+    return instruction_id & 0xFFFFFFFF
+
+
+def _element(tree: Tree, index: int) -> Tree:
+    return tree[index] if isinstance(tree, list) else tree
+
+
+def _flatten(tree: Tree) -> list[Value]:
+    if not isinstance(tree, list):
+        return [tree]
+    values: list[Value] = []
+    for part in tree:
+        if isinstance(part, list):
+            values += _flatten(part)
+        else:
+            values.append(part)
+    return values
+
+
+def _nest(shape: Shape, values: Iterator[Value]) -> Tree:
+    return (
+        next(values) if isinstance(shape, TensorType) else [_nest(part, values) for part in shape]
+    )
+
+
+def _place(op: Op, shape: Shape) -> Tree:
+    return _nest(shape, iter(op.place(hlo_attributes.leaves(shape))))
+
+
+def _arguments(body: Body, shape: Shape) -> Tree:
+    return _nest(shape, map(body.add_argument, hlo_attributes.leaves(shape)))
+
+
+def _scratch(body: Body, shape: Shape) -> Tree:
+    return _place(Op("scratch", "scratch", (), body, None), shape)
+
+
+def _spread(sharding: bytes, count: int) -> list[Tiling | None]:
+    tilings = hlo_attributes.tilings(sharding)
+    return list(tilings) if len(tilings) == count else [tilings[0] if tilings else None] * count
+
+
+def _annotate(values: Sequence[Value], sharding: bytes) -> None:
+    for value, tiling in zip(values, _spread(sharding, len(values)), strict=True):
+        value.annotation = value.annotation or tiling

@@ -1,0 +1,89 @@
+"""Where an op came from: JAX's name stack and the Python frames."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+UNNAMED_SOURCE = "-"
+"""The file name in the locations of ops that were parsed from a string."""
+
+_TRANSFORM = re.compile(r"\b(?:jvp|transpose|vmap|linearize)\(")
+# Parts of a name stack that JAX adds, as opposed to the user's `named_scope`.
+_JAX_SCOPE = re.compile(
+    r"p?jit\(.*|pmap\(.*|.*->.*|while|body|cond|body_pred|scan|branch_\d+_fun|closed_call|core_call"
+    r"|checkpoint|remat\d*|rematted_computation|shard_map|shmap_body|custom_[jv][vj]p_call\w*|"
+)
+_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3|^<frozen ")
+_FRAMEWORK = re.compile(r"-packages[/\\](?:jax|flax|equinox|haiku|optax|einops|keras)[/\\]")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Location:
+    name: str = ""
+    """As in `jit(step)/transpose(jvp(layer3))/mlp/dot_general`."""
+    frames: tuple[Frame, ...] = ()
+    """Innermost first."""
+
+    def inside(self, caller: "Location") -> "Location":
+        """This location in a function, seen from one call of it."""
+        root = caller.name.partition("/")[0]
+        if not self.name:
+            name = caller.name
+        elif not root or self.name.startswith(f"{root}/"):
+            name = self.name
+        else:
+            name = f"{caller.name}/{self.name}"
+        return Location(name, self.frames + caller.frames)
+
+    def in_file(self, file: str | None) -> "Location":
+        """Names the file whose text was parsed."""
+        if not file or all(frame.file != UNNAMED_SOURCE for frame in self.frames):
+            return self
+        named = (Frame(file, f.line) if f.file == UNNAMED_SOURCE else f for f in self.frames)
+        return Location(self.name, tuple(named))
+
+    @property
+    def primitive(self) -> str:
+        """The JAX primitive that made the op."""
+        return self._first_name.rpartition("/")[2]
+
+    @property
+    def scope(self) -> str:
+        """The user's named scopes, as in `layer3/mlp`."""
+        return _user_scope(self._first_name.rpartition("/")[0])
+
+    @property
+    def is_backward(self) -> bool:
+        return "transpose(" in self.name
+
+    @cached_property
+    def source(self) -> Frame | None:
+        """The innermost frame in the user's own code or, failing that, in a library."""
+        return min(self.frames, key=lambda frame: _distance_from_user(frame.file), default=None)
+
+    @property
+    def _first_name(self) -> str:
+        # XLA joins the names of ops that it merged.
+        return self.name.partition(";")[0]
+
+
+@lru_cache(maxsize=4096)
+def _distance_from_user(file: str) -> int:
+    return bool(_INSTALLED.search(file)) + bool(_FRAMEWORK.search(file))
+
+
+@lru_cache(maxsize=65536)
+def _user_scope(stack: str) -> str:
+    scopes: list[str] = []
+    for part in _TRANSFORM.sub("", stack).split("/"):
+        # What closed the transforms is left over at the end of a part.
+        part = part[: len(part) - max(0, part.count(")") - part.count("("))]
+        if not _JAX_SCOPE.fullmatch(part) and scopes[-1:] != [part]:
+            scopes.append(part)
+    return "/".join(scopes)

@@ -1,0 +1,306 @@
+"""Reads an MLIR module into the program graph."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from . import mlir_attributes
+from .bindings import sdy, stablehlo
+from .errors import BadInput
+from .graph import CUSTOM_CALL_KINDS, Body, Op, Transfer, Value
+from .limits import MAX_NESTING, check_call_graph
+from .location import Location
+from .mesh import Axis, Mesh
+from .mlir_attributes import Annotations, lookup, value_of
+from .mlir_symbols import Symbols, block_of, descendants, signature
+from .program import Function, Port, Program
+from .sharding import Annotation, Sharding
+from .types import TensorType
+
+Scope = dict[ir.Value, Value]
+
+_KINDS = {"if": "case", "dot": "dot_general", "broadcast": "broadcast_in_dim", "top_k": "topk"}
+_DIALECTS = ("stablehlo", "mhlo", "chlo", "sdy", "func")
+_SPLICED = ("manual_computation", "named_computation", "async_start", "fusion")
+_SCALAR_BODIES = frozenset(
+    {"reduce", "reduce_window", "scatter", "select_and_scatter", "sort", "map"}
+    | {"all_reduce", "reduce_scatter"}
+)
+_DIMENSIONS = ("all_gather_dim", "scatter_dimension", "split_dimension", "concat_dimension")
+_SDY_AXES = ("gathering_axes", "reduction_axes", "reduce_scatter_axes", "params")
+
+
+@cache
+def _kind(name: str) -> str:
+    dialect, _, kind = name.partition(".")
+    return _KINDS.get(kind, kind) if dialect in _DIALECTS else name
+
+
+class MlirOp(Op):
+    __slots__ = ("native", "reader")
+    native: Any
+    reader: "_Reader"
+
+    def own_location(self) -> Location:
+        return mlir_attributes.location(self.native.location).in_file(self.reader.file)
+
+    @property
+    def identity(self) -> object:
+        return self.native
+
+    @property
+    def target(self) -> str:
+        return value_of(self.native.attributes, "call_target_name") or ""
+
+    @property
+    def constant(self) -> tuple[int, ...] | None:
+        value = lookup(self.native.attributes, "value") if self.kind == "constant" else None
+        if isinstance(value, ir.DenseIntElementsAttr) and len(self.results[0].type.shape) <= 1:
+            return mlir_attributes.integers(value)
+        return None
+
+    @property
+    def comparison(self) -> str:
+        direction = str(lookup(self.native.attributes, "comparison_direction"))
+        return direction.rstrip(">")[-2:]
+
+    @property
+    def has_side_effect(self) -> bool:
+        attributes = self.native.attributes
+        return bool(
+            value_of(attributes, "has_side_effect") or value_of(attributes, "is_host_transfer")
+        )
+
+    @property
+    def manual_axes(self) -> tuple[Axis, ...] | None:
+        names, mesh = lookup(self.native.attributes, "manual_axes"), self._manual_mesh()
+        if names is None or mesh is None:
+            return None
+        listed = sdy.ManualAxesAttr(names)
+        return tuple(mesh.axis(listed[index]) for index in range(len(listed)))
+
+    def _manual_mesh(self) -> Mesh | None:
+        """The mesh of the nearest manual computation, this op included."""
+        op: Op | None = self
+        while op and not (isinstance(op, MlirOp) and op.name == "sdy.manual_computation"):
+            op = op.caller
+        if not isinstance(op, MlirOp):
+            return None
+        edges = (op.native.attributes[name] for name in ("in_shardings", "out_shardings"))
+        shardings = (
+            sharding for edge in edges for sharding in self.reader.annotations.decode(edge)
+        )
+        return next((each.mesh for each in shardings if isinstance(each, Sharding)), None)
+
+    def inner_names(self) -> list[str]:
+        inner = descendants(self.native)[1:] if self.kind in _SCALAR_BODIES else []
+        return [op.name for op in inner if _kind(op.name) != "return"]
+
+    def transfer(self) -> Transfer:
+        attributes = self.native.attributes
+        if self.name.startswith("sdy."):
+            return self._shardy_transfer()
+        if self.target:
+            attributes = lookup(attributes, "backend_config") or attributes
+        written = lookup(attributes, "replica_groups")
+        if written is None:
+            written = lookup(attributes, "source_target_pairs")
+        handle = lookup(attributes, "channel_handle")
+        if handle is None:
+            channel = value_of(attributes, "channel_id")
+        elif stablehlo.ChannelHandle.isinstance(handle):
+            channel = stablehlo.ChannelHandle(handle).handle
+        else:
+            channel = int(re.findall(r"handle = (-?\d+)", str(handle))[0])
+        return Transfer(
+            groups=() if written is None else self.reader.annotations.groups(written),
+            channel=channel if channel and channel > 0 else None,
+            global_ids="use_global_device_ids" in attributes,
+            dimensions=tuple(attributes[name].value for name in _DIMENSIONS if name in attributes),
+            mesh=self._manual_mesh(),
+        )
+
+    def _shardy_transfer(self) -> Transfer:
+        after = self.results[0].annotation
+        assert isinstance(after, Sharding) and after.mesh, "the verifier demands an out_sharding"
+        before = self.operands[0].annotation
+        old = before.dimensions if isinstance(before, Sharding) else ((),) * len(after.dimensions)
+        pairs = list(zip(old, after.dimensions, strict=False))
+        listed = [
+            self.native.attributes[name] for name in _SDY_AXES if name in self.native.attributes
+        ]
+        if listed:
+            axes = mlir_attributes.printed_axes(listed[0], after.mesh)
+        else:
+            # A permute lists none: they are the axes whose place in the sharding changes.
+            moved = {axis.name for a, b in pairs if a != b for axis in (*a, *b)}
+            axes = tuple(after.mesh.axis(name) for name in after.mesh.shape if name in moved)
+        grown = [index for index, (a, b) in enumerate(pairs) if len(b) > len(a)]
+        shrunk = [index for index, (a, b) in enumerate(pairs) if len(b) < len(a)]
+        return Transfer(dimensions=(*grown, *shrunk), axes=axes, mesh=after.mesh, inserted=True)
+
+
+def read_mlir(module: ir.Module, file: str | None = None) -> Program:
+    return _Reader(module, file).read()
+
+
+class _Reader:
+    def __init__(self, module: ir.Module, file: str | None) -> None:
+        self.file = file
+        self._module = module
+        self._symbols = Symbols(module)
+        self.annotations = Annotations(self._symbols.meshes)
+        self._types: dict[ir.Type, TensorType] = {}
+        self._depth = 0
+
+    def read(self) -> Program:
+        symbols, attributes = self._symbols, self._module.operation.attributes
+        roots = symbols.roots()
+        if not roots:
+            raise BadInput("the module has no function with a body, so there is nothing to check")
+        check_call_graph(symbols.functions, symbols.describe)
+        functions = [self._function(root) for root in roots]
+        arguments, results = self._ports(roots[0], functions[0].body)
+        stamped_mesh = value_of(attributes, "shardcheck.mesh")
+        stage = value_of(attributes, "shardcheck.stage")
+        partitioner = value_of(attributes, "shardcheck.partitioner") or symbols.partitioner()
+        return Program(
+            name=value_of(attributes, "sym_name") or functions[0].name,
+            functions=functions,
+            arguments=arguments,
+            results=results,
+            declared_mesh=Mesh.decode(stamped_mesh) if stamped_mesh else symbols.largest_mesh(),
+            partitions=value_of(attributes, "mhlo.num_partitions"),
+            replicas=value_of(attributes, "mhlo.num_replicas"),
+            partitioner=partitioner or self.annotations.partitioner,
+            declared_stage=stage
+            or ("partitioned" if "mhlo.spmd_output_sharding" in attributes else None),
+        )
+
+    def _function(self, native: Any) -> Function:
+        body = Body()
+        self._read_region(native.regions[0], body, {}, None)
+        for value, entry in zip(body.arguments, signature(native)[0], strict=True):
+            value.annotation = next(iter(self.annotations.find(entry.attributes)), None)
+        name = value_of(native.attributes, "sym_name")
+        return Function(name, body, int(not self._symbols.is_dead(native)))
+
+    def _ports(self, native: Any, body: Body) -> tuple[list[Port], list[Port]]:
+        inputs, outputs = signature(native)
+        attributes, decode = self._module.operation.attributes, self.annotations.decode
+        if (recorded := lookup(attributes, "mhlo.spmd_parameters_shardings")) is not None:
+            found = [annotation for each in recorded for annotation in decode(each)]
+            for value, annotation in zip(body.arguments, found, strict=False):
+                value.annotation = annotation
+        chosen: list[Annotation | None] = [
+            next(iter(self.annotations.find(entry.attributes)), None) or value.annotation
+            for entry, value in zip(outputs, body.results, strict=False)
+        ]
+        if (recorded := lookup(attributes, "mhlo.spmd_output_sharding")) is not None:
+            found = decode(recorded)
+            chosen = found if len(found) == len(outputs) else found[:1] * len(outputs)
+        return (
+            [
+                Port(entry.name, value, value.annotation, declared=entry.is_annotated)
+                for entry, value in zip(inputs, body.arguments, strict=True)
+            ],
+            [
+                Port(entry.name, value, annotation, declared=entry.is_annotated)
+                for entry, value, annotation in zip(outputs, body.results, chosen, strict=False)
+            ],
+        )
+
+    def _type(self, value: ir.Value) -> TensorType:
+        native = value.type
+        if native not in self._types:
+            self._types[native] = mlir_attributes.tensor_type(native)
+        return self._types[native]
+
+    def _read_region(self, region: Any, body: Body, scope: Scope, caller: Op | None) -> None:
+        results: Sequence[Value] = ()
+        for block in region.blocks:
+            arguments = [body.add_argument(self._type(each)) for each in block.arguments]
+            results = self._splice(block, arguments, body, scope, caller)
+        Op("return", "return", results, body, caller).place(())
+
+    def _splice(
+        self, block: Any, arguments: Sequence[Value], body: Body, scope: Scope, caller: Op | None
+    ) -> Sequence[Value]:
+        """Adds a block's ops to `body`, and gives what the block returns."""
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise BadInput(f"regions and calls nest more than {MAX_NESTING} deep")
+        scope.update(zip(block.arguments, arguments, strict=False))
+        returned: Sequence[Value] = ()
+        for view in block.operations:
+            native = view.operation
+            name = native.name
+            operands = [scope.get(each) or self._unknown(each, body) for each in native.operands]
+            op = MlirOp(_kind(name), name, operands, body, caller)
+            op.native, op.reader = native, self
+            if op.kind == "return":
+                returned = operands
+                continue
+            results = self._add(op, scope)
+            scope.update(zip(native.results, results, strict=False))
+        self._depth -= 1
+        return returned
+
+    def _unknown(self, value: ir.Value, body: Body) -> Value:
+        """Stands for a value that a graph region uses before it is defined."""
+        return Op("unknown", "unknown", (), body, None).place([self._type(value)])[0]
+
+    def _add(self, op: MlirOp, scope: Scope) -> Sequence[Value]:
+        native, body = op.native, op.body
+        attributes = native.attributes
+        types = [self._type(result) for result in native.results]
+        if op.kind == "custom_call":
+            op.kind = CUSTOM_CALL_KINDS.get(op.target, op.kind)
+        if op.kind == "manual_computation":
+            return self._manual_computation(op, types, scope)
+        if op.kind in _SPLICED and len(native.regions):
+            results = self._splice(block_of(native), op.operands, body, scope, op)
+        elif callee := self._symbols.callee(native):
+            results = self._splice(block_of(callee), op.operands, body, {}, op)
+        else:
+            if op.kind not in _SCALAR_BODIES and len(native.regions):
+                op.bodies = [Body(op) for _ in native.regions]
+                for region, inner in zip(native.regions, op.bodies, strict=True):
+                    self._read_region(region, inner, scope, op.caller)
+            if op.kind == "async_done":
+                types = [operand.type for operand in op.operands][: len(types)] or types
+            results = op.place(types)
+        found = self.annotations.find(attributes)
+        if op.name.startswith("sdy."):
+            for name in ("sharding", "out_sharding", "out_shardings"):
+                found = self.annotations.decode(attributes[name]) if name in attributes else found
+        if found:
+            for value, annotation in zip(results, found * len(results), strict=False):
+                value.annotation = value.annotation or annotation
+            for inner in op.bodies if op.kind == "while" else ():
+                for argument, result in zip(inner.arguments, results, strict=True):
+                    argument.annotation = result.annotation
+        return results
+
+    def _manual_computation(self, op: MlirOp, types: list[TensorType], scope: Scope) -> list[Value]:
+        def edge(
+            kind: str, values: Sequence[Value], types: list[TensorType], name: str
+        ) -> list[Value]:
+            crossed: list[Value] = []
+            shardings = self.annotations.decode(op.native.attributes[name])
+            for value, type, sharding in zip(values, types, shardings, strict=True):
+                step = MlirOp(kind, op.name, [value], op.body, op.caller)
+                step.native, step.reader = op.native, self
+                crossed += step.place([type])
+                crossed[-1].annotation = sharding
+            return crossed
+
+        block = block_of(op.native)
+        local = edge(
+            "to_local", op.operands, list(map(self._type, block.arguments)), "in_shardings"
+        )
+        returned = self._splice(block, local, op.body, scope, op)
+        return edge("to_global", returned, types, "out_shardings")

@@ -1,0 +1,152 @@
+"""An MLIR module's functions, meshes and signatures, read without building the graph."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from . import mlir_attributes
+from .mesh import Mesh
+from .mlir_attributes import lookup, value_of
+
+_CALLEE = {"func.call": "callee", "stablehlo.composite": "decomposition"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One argument or result of a function."""
+
+    name: str
+    type: ir.Type
+    attributes: Any
+
+    @property
+    def is_annotated(self) -> bool:
+        return (
+            "sdy.sharding" in self.attributes
+            or "mhlo.sharding" in self.attributes
+            or ("xla.sdy.sharding" in (lookup(self.attributes, "mhlo.frontend_attributes") or ()))
+        )
+
+
+def block_of(op: Any) -> Any:
+    return op.regions[0].blocks[0]
+
+
+def signature(function: Any) -> tuple[list[Entry], list[Entry]]:
+    """A function's arguments and results, under the names that JAX gave them."""
+    type = function.attributes["function_type"].value
+    values = block_of(function).arguments
+    inputs = lookup(function.attributes, "arg_attrs") or [{}] * len(values)
+    outputs = lookup(function.attributes, "res_attrs") or [{}] * len(type.results)
+    return (
+        [
+            Entry(mlir_attributes.location(value.location).name or f"arg{index}", value.type, entry)
+            for index, (value, entry) in enumerate(zip(values, inputs, strict=True))
+        ],
+        [
+            Entry(value_of(entry, "jax.result_info") or f"result[{index}]", result, entry)
+            for index, (result, entry) in enumerate(zip(type.results, outputs, strict=True))
+        ],
+    )
+
+
+def descendants(op: Any) -> list[Any]:
+    """`op` and every op inside it, outermost first."""
+    found: list[Any] = []
+
+    def visit(inner: Any) -> ir.WalkResult:
+        found.append(inner)
+        return ir.WalkResult.ADVANCE
+
+    op.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def _symbols_in(op: Any) -> Iterator[Any]:
+    """Back ends wrap the functions in modules of their own, so those are looked into."""
+    for region in op.regions:
+        for block in region.blocks:
+            for view in block.operations:
+                yield view.operation
+                if view.operation.name != "func.func":
+                    yield from _symbols_in(view.operation)
+
+
+class Symbols:
+    def __init__(self, module: ir.Module) -> None:
+        self._module = module
+        symbols = list(_symbols_in(module.operation))
+        self.functions = [
+            op for op in symbols if op.name == "func.func" and len(op.regions[0].blocks)
+        ]
+        self.meshes = {
+            op.attributes["sym_name"].value: mlir_attributes.mesh(op.attributes["mesh"])
+            for op in symbols
+            if op.name == "sdy.mesh"
+        }
+        self._by_name = {(op.parent, op.attributes["sym_name"].value): op for op in self.functions}
+        self._described: dict[Any, tuple[int, list[Any]]] = {}
+
+    def largest_mesh(self) -> Mesh | None:
+        """Of meshes with the same devices, the one with the most axes can describe the others."""
+        meshes = [mesh for mesh in self.meshes.values() if mesh.axes] or self._meshes_in_transit()
+        return max(meshes, key=lambda mesh: (mesh.size, len(mesh.axes)), default=None)
+
+    def partitioner(self) -> str | None:
+        return "shardy" if self.meshes or self._meshes_in_transit() else None
+
+    def _meshes_in_transit(self) -> list[Mesh]:
+        """Shardy's meshes as XLA and torch_xla carry them through HLO."""
+        carried = lookup(self._module.operation.attributes, "mhlo.frontend_attributes")
+        text = carried and value_of(carried, "xla.sdy.meshes")
+        return meshes_in(text, self._module.context) if text else []
+
+    @cached_property
+    def main(self) -> Any:
+        return next(
+            (op for op in self.functions if op.attributes["sym_name"].value == "main"), None
+        )
+
+    def is_main(self, function: Any) -> bool:
+        return self.main is not None and function == self.main
+
+    def callee(self, op: Any) -> Any:
+        """The function with a body that `op` calls, or None."""
+        if op.name not in _CALLEE:
+            return None
+        function = op.parent
+        while function.parent is not None and function.name != "func.func":
+            function = function.parent
+        return self._by_name.get((function.parent, op.attributes[_CALLEE[op.name]].value))
+
+    def describe(self, function: Any) -> tuple[int, list[Any]]:
+        """A function's number of ops, and its callees."""
+        if function not in self._described:
+            ops = descendants(function)
+            self._described[function] = len(ops), list(filter(None, map(self.callee, ops)))
+        return self._described[function]
+
+    def roots(self) -> list[Any]:
+        """The functions that nothing calls, the entry function first."""
+        called = {callee for each in self.functions for callee in self.describe(each)[1]}
+        roots = [each for each in self.functions if each not in called or self.is_main(each)]
+        return sorted(
+            roots or self.functions, key=lambda each: (not self.is_main(each), _is_private(each))
+        )
+
+    def is_dead(self, root: Any) -> bool:
+        return self.main is not None and not self.is_main(root) and _is_private(root)
+
+
+def meshes_in(text: str, context: ir.Context) -> list[Mesh]:
+    """Reads the dictionary in the frontend attribute `xla.sdy.meshes`."""
+    entries: Any = ir.DictAttr(ir.Attribute.parse(text, context))
+    meshes = (mlir_attributes.mesh(entries[index].attr) for index in range(len(entries)))
+    return [mesh for mesh in meshes if mesh.axes]
+
+
+def _is_private(function: Any) -> bool:
+    return value_of(function.attributes, "sym_visibility") == "private"

@@ -1,0 +1,50 @@
+"""Tensor types, spelled as XLA does: `bf16[8,64]`."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A dynamic dimension is None. Tokens and other non-tensors have no dimensions or bytes."""
+
+    dtype: str
+    shape: tuple[int | None, ...] = ()
+
+    @cached_property
+    def bytes(self) -> int:
+        """Packed size, with a dynamic dimension counted as one element."""
+        return -(-self.elements * _bits(self.dtype) // 8)
+
+    @property
+    def elements(self) -> int:
+        return math.prod(size for size in self.shape if size is not None)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return None in self.shape
+
+    @cached_property
+    def _text(self) -> str:
+        sizes = ",".join("?" if size is None else str(size) for size in self.shape)
+        return f"{self.dtype}[{sizes}]"
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def _bits(dtype: str) -> int:
+    if dtype == "pred":
+        return 8
+    width = re.match(r"(?:bf|[sufc])(\d+)", dtype)
+    return int(width[1]) if width else 0
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if abs(count) < 1024:
+            return f"{count:.{0 if unit == 'B' or abs(count) >= 100 else 1}f} {unit}"
+        count /= 1024
+    return f"{count:.1f} TiB"

@@ -1,0 +1,164 @@
+"""Along which mesh axes each value of a per-device program may differ between devices.
+
+Sets of axes are bit masks with a bit for each prime factor of an axis, so that part of an axis
+can be told from the rest. The answer errs towards "may differ": "is the same" can be relied on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from .collective import Collective
+from .device_values import Vector
+from .graph import COLLECTIVE_KINDS, Body, Op, Value
+from .groups import groups_along
+from .mesh import Axis, size_of
+from .walks import COPIES
+
+if TYPE_CHECKING:
+    from .program import Program
+
+_COLLECTIVES = frozenset(COLLECTIVE_KINDS)
+_DEVICE_LOCAL = frozenset({"partition_id", "replica_id", "rng", "infeed", "recv", "recv_done"})
+
+
+class Variance:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._atoms = [atom for name, size in program.mesh.axes for atom in _atoms(name, size)]
+        self.everywhere = (1 << len(self._atoms)) - 1
+        self._masks: dict[Value, int] = {}
+        self._vector_masks: dict[int, int] = {}
+        self._collectives = {site: each for each in program.collectives for site in each.sites}
+        for function in program.functions:
+            for argument in function.body.arguments:
+                self._masks[argument] = self.of_argument(argument)
+            self._visit(function.body)
+
+    def of(self, value: Value) -> int:
+        return self._masks.get(value, self.everywhere)
+
+    def collective_at(self, site: Op) -> Collective:
+        return self._collectives[site]
+
+    def mask(self, axes: Iterable[Axis], *, whole_atoms_only: bool = False) -> int:
+        """The atoms that `axes` touch or, with `whole_atoms_only`, contain."""
+        mask = 0
+        for axis in axes:
+            if axis.name not in self.program.mesh.shape:
+                mask |= 0 if whole_atoms_only else self.everywhere
+            low = axis.pre_size or 1
+            for bit, atom in enumerate(self._atoms):
+                start = atom.pre_size or 1
+                if atom.name != axis.name:
+                    continue
+                inside = start % low == 0 and (low * axis.size) % (start * atom.size) == 0
+                apart = start % (low * axis.size) == 0 or low % (start * atom.size) == 0
+                if inside or not (whole_atoms_only or apart):
+                    mask |= 1 << bit
+        return mask
+
+    def axes(self, mask: int) -> tuple[Axis, ...]:
+        chosen = (atom for bit, atom in enumerate(self._atoms) if mask >> bit & 1)
+        return self.program.mesh.in_order(chosen)
+
+    def of_offsets(self, op: Op) -> int:
+        """The axes along which devices keep different parts, if `op` is a slice by device."""
+        if op.kind != "dynamic_slice":
+            return 0
+        known = (self.program.device_values.of(offset) for offset in op.operands[1:])
+        return _union(self._of_vector(vector) for vector in known if vector)
+
+    def of_argument(self, argument: Value) -> int:
+        sharding = self.program.sharding(argument)
+        replicated = (self.program.replicas or 1) == 1
+        return self.mask(sharding.axes) if sharding and replicated else self.everywhere
+
+    def of_results(self, op: Op, mask: int) -> int:
+        """The mask of the results of `op`, given that of all its operands."""
+        if op.kind in _COLLECTIVES:
+            return self._after(self.collective_at(op), mask)
+        if op.kind in _DEVICE_LOCAL:
+            mask = self.everywhere
+        if mask and len(op.results) == 1 and op.results[0].type.bytes <= 8:
+            vector = self.program.device_values.of(op.results[0])
+            return self._of_vector(vector) if vector else mask
+        return mask
+
+    def _after(self, collective: Collective, mask: int) -> int:
+        kind, axes = collective.kind, collective.axes
+        if kind in ("all_gather", "all_reduce") and size_of(axes) == collective.group_size:
+            return mask & ~self.mask(axes, whole_atoms_only=True)
+        return mask | self.mask(axes)
+
+    def _visit(self, body: Body) -> None:
+        masks, everywhere = self._masks, self.everywhere
+        for op in body.ops:
+            if op.bodies:
+                self._visit_bodies(op)
+            elif op.kind in COPIES and len(op.operands) == len(op.results) > 1:
+                masks.update(zip(op.results, map(self.of, op.operands), strict=True))
+            else:
+                mask = 0
+                for operand in op.operands:
+                    mask |= masks.get(operand, everywhere)
+                mask = self.of_results(op, mask)
+                for result in op.results:
+                    masks[result] = mask
+
+    def _visit_bodies(self, op: Op) -> None:
+        if op.kind == "while":
+            self._visit_loop(op)
+            return
+        for body in op.bodies:
+            self._visit(body)
+        if op.kind == "case":
+            for index, result in enumerate(op.results):
+                chosen = [op.operands[0], *(body.results[index] for body in op.bodies)]
+                self._masks[result] = _union(map(self.of, chosen))
+
+    def _visit_loop(self, op: Op) -> None:
+        condition, body = op.bodies
+        # Starting from an outer loop's last pass keeps nested loops from multiplying the work.
+        earlier = (self._masks.get(argument, 0) for argument in body.arguments)
+        carried = [self.of(value) | mask for value, mask in zip(op.operands, earlier, strict=True)]
+        while True:
+            for inner in op.bodies:
+                self._masks.update(zip(inner.arguments, carried, strict=True))
+                self._visit(inner)
+            grown = [mask | self.of(out) for mask, out in zip(carried, body.results, strict=True)]
+            if grown == carried:
+                break
+            carried = grown
+        trips = self.of(condition.results[0])
+        self._masks.update(zip(op.results, (mask | trips for mask in carried), strict=True))
+
+    def _of_vector(self, vector: Vector) -> int:
+        if len(vector) == 1:
+            return 0
+        if id(vector) not in self._vector_masks:
+            self._vector_masks[id(vector)] = _union(
+                1 << bit
+                for bit, atom in enumerate(self._atoms)
+                for group in groups_along(self.program.mesh, (atom,))
+                if len({vector[device % len(vector)] for device in group}) > 1
+            )
+        return self._vector_masks[id(vector)]
+
+
+def _union(masks: Iterable[int]) -> int:
+    total = 0
+    for mask in masks:
+        total |= mask
+    return total
+
+
+def _atoms(name: str, size: int) -> Iterator[Axis]:
+    before, factor = 1, 2
+    while before < size:
+        if size // before % factor:
+            factor += 1
+            continue
+        yield Axis(name, factor, None if factor == size else before)
+        before *= factor
