@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..ir.option import option
+from .models.config import ModelConfig
 
 Partitioner = Literal["shardy", "gspmd"]
 Stage = Literal["input", "lowered", "propagated", "explicit", "partitioned", "optimized"]
+GPUS = ("a100", "h100", "b200")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class CompileOptions:
     timeout: float = option(600.0, "give up on the compiler after this long", "SECONDS")
     no_cache: bool = option(False, "neither read nor write the cache")
 
+    @property
+    def platform(self) -> str:
+        """JAX's name for the back end's kind."""
+        return self.backend if self.backend in ("cpu", "tpu") else "cuda"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -56,3 +63,11 @@ class Request:
     model: ModelOptions = ModelOptions()
     compile: CompileOptions = CompileOptions()
     folder: str = "."
+    content: bytes | None = None
+    """An IR file's bytes, once `targets.resolve` has read them."""
+    config: ModelConfig | None = None
+    """A model's configuration, once `targets.resolve` has found it."""
+
+    @property
+    def is_function(self) -> bool:
+        return self.content is None and self.config is None

@@ -1,0 +1,95 @@
+"""Everything that is private to JAX, or that differs between its releases."""
+
+import os
+import sys
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..ir.mesh import Mesh
+
+LAST_WITH_GSPMD = "0.12.0.1"
+
+
+def version() -> str:
+    if "jax" in sys.modules:
+        return sys.modules["jax"].__version__
+    from .environments import installed_version
+
+    return installed_version("jax")
+
+
+def partitioning_passes(compiles: int) -> str:
+    """XLA's passes up to its partitioner, and those that call Python before and after scheduling.
+
+    From JAX 0.12 on, the first callback's pass has a number that rises with each compile in the
+    process, so it is named for as many `compiles`.
+    """
+    pipelines = "pre-spmd-partitioner,spmd-partitioner,sharding-removal,HLO passes after scheduling"
+    numbered = "".join(f",apply-xla-transforms-{number}" for number in range(2 * compiles))
+    return f"{pipelines},apply-xla-transforms{numbered}"
+
+
+def simulate_devices(count: int, *, insist: bool) -> None:
+    """Gives JAX `count` CPU devices when it starts or, unless `insist`, as many as the user set."""
+    bridge: Any = import_module("jax._src.xla_bridge")
+    config: Any = import_module("jax").config
+
+    def make_client() -> Any:
+        by_flag = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+        if insist or not (by_flag or config.jax_num_cpu_devices > 0):
+            return import_module("jaxlib.xla_client").make_cpu_client(num_devices=count)
+        return bridge.make_cpu_client()
+
+    bridge.register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)
+
+
+def running_cpu_client() -> Any:
+    """JAX's own CPU client, if it has started one."""
+    bridge: Any = sys.modules.get("jax._src.xla_bridge")
+    return bridge and bridge._backends.get("cpu")
+
+
+def hide_own_frames() -> None:
+    """Keeps the harness's frames, but for the models', out of the locations that JAX records."""
+    exclude: Any = import_module("jax._src.source_info_util").register_exclusion
+    lowering = Path(__file__).parent
+    for path in (*lowering.glob("*.py"), f"{lowering.parent / 'tools'}{os.sep}", "<string>"):
+        exclude(str(path))
+
+
+def settings() -> list[tuple[str, str]]:
+    config: Any = import_module("jax").config
+    return sorted((name, repr(value)) for name, value in config.values.items())
+
+
+def compiler_options(lowered: Any) -> tuple[str, ...]:
+    """The `compiler_options` given to `jax.jit`."""
+    pairs = lowered._lowering._compiler_options_kvs
+    return tuple(f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in pairs)
+
+
+def device_ids(lowered: Any) -> tuple[int, ...]:
+    """The device of each partition; empty if they are in order."""
+    ids = tuple(device.id for device in lowered._lowering._device_list or ())
+    return () if ids == tuple(range(len(ids))) else ids
+
+
+def users_mesh(lowered: Any) -> Mesh | None:
+    """The mesh that most shardings name. GSPMD's IR keeps no axis names."""
+    known = lowered._lowering.compile_args
+    shardings = [*known["in_shardings"], *known["out_shardings"], *known["intermediate_shardings"]]
+    meshes = [getattr(sharding, "mesh", None) for sharding in shardings] + [known["context_mesh"]]
+    counted = Counter(
+        Mesh(tuple((str(name), size) for name, size in mesh.shape_tuple))
+        for mesh in meshes
+        if mesh is not None and mesh.shape_tuple and mesh.size == known["num_devices"]
+    )
+    return max(counted, key=lambda mesh: (len(mesh.axes), counted[mesh]), default=None)
+
+
+def full_compile_options(partitions: int, replicas: int) -> Any:
+    """XLA's options as JAX sets them for a compile to the end."""
+    compiler: Any = import_module("jax._src.compiler")
+    return compiler.get_compile_options(replicas, partitions, detailed_logging=False)

@@ -1,0 +1,88 @@
+"""From a request to its modules at a stage, tracing and compiling only what the cache lacks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
+
+from ..ir import bindings
+from ..ir.module import Facts, Module
+from ..ir.parsing import parse_bytecode
+from . import cache, jax_internals
+from .files import read_modules
+from .keys import compiler_settings, request_key
+from .options import Request
+from .stages import at_stage
+from .tracing import trace
+
+# The partitioner calls the user's Python for these, so the module alone does not fix the result.
+_PYTHON_PARTITIONED = b"CustomSPMDPartitioning"
+
+
+@dataclass(frozen=True)
+class _Stored:
+    content: bytes
+    is_hlo: bool
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A request in the worker."""
+
+    request: Request
+
+    @cached_property
+    def inputs(self) -> list[Module]:
+        """The modules as they were lowered or read."""
+        request = self.request
+        if request.content is not None:
+            return read_modules(request, request.content)
+        as_lowered = replace(request.compile, stage="lowered", xla_option=(), hosts=1)
+        name = request_key(replace(request, compile=as_lowered), "module")
+        return [_remember(name, lambda: trace(request))]
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        options = self.request.compile
+        if self.request.content is not None or options.stage in ("input", "lowered"):
+            return [at_stage(module, options) for module in self.inputs]
+        (lowered,) = self.inputs
+        staged = _remember(self.key("module"), lambda: at_stage(lowered, options))
+        return [replace(staged, lowered=lowered)]
+
+    def key(self, *parts: object) -> str | None:
+        """A name in the cache for something made from the modules; None if it may not be kept."""
+        if not self.request.is_function:
+            return request_key(self.request, *parts)
+        return self._lowered_key and cache.key(self._lowered_key, *parts)
+
+    @cached_property
+    def _lowered_key(self) -> str | None:
+        options, (lowered,) = self.request.compile, self.inputs
+        # The bytecode holds the locations, so a program whose lines moved is another program.
+        code = bindings.bytecode(lowered.mlir)
+        if options.no_cache or _PYTHON_PARTITIONED in code:
+            return None
+        return cache.key(code, lowered.facts, compiler_settings(options), jax_internals.settings())
+
+
+def _remember(name: str | None, build: Callable[[], Module]) -> Module:
+    if name is None:
+        return build()
+    built: list[Module] = []
+
+    def serialise() -> bytes:
+        built.append(module := build())
+        content = module.content
+        data = content if isinstance(content, bytes) else bindings.bytecode(content)
+        return msgspec.msgpack.encode(_Stored(data, data is content, module.facts))
+
+    data = cache.remember(name, serialise)
+    if built:
+        return built[0]
+    stored = msgspec.msgpack.decode(data, type=_Stored)
+    if stored.is_hlo:
+        return Module(stored.content, stored.facts)
+    return Module(parse_bytecode(stored.content, "the cache", bindings.new_context()), stored.facts)

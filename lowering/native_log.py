@@ -1,0 +1,25 @@
+"""Captures what XLA's C++ writes to descriptor 2."""
+
+import os
+import tempfile
+from collections.abc import Generator
+from contextlib import ExitStack, contextmanager
+
+worker_log: int | None = None
+"""In a worker, descriptor 2 is already a file, which must stay in place to outlive a crash."""
+
+
+@contextmanager
+def captured_log() -> Generator[list[str | None]]:
+    """Gives a list that, afterwards, holds the text; or None if XLA's warnings are turned off."""
+    captured: list[str | None] = []
+    with ExitStack() as stack:
+        descriptor = worker_log or stack.enter_context(tempfile.TemporaryFile()).fileno()
+        start, saved = os.fstat(descriptor).st_size, os.dup(2)
+        stack.callback(os.close, saved)
+        stack.callback(os.dup2, saved, 2)
+        os.dup2(descriptor, 2)
+        yield captured
+        text = os.pread(descriptor, os.fstat(descriptor).st_size - start, start)
+    silenced = os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("2", "3") and not worker_log
+    captured.append(None if silenced else text.decode(errors="replace"))

@@ -1,0 +1,81 @@
+"""Environments with another JAX release, which uv builds once and the cache keeps."""
+
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from ..ir.errors import BadInput
+from . import cache
+from .environments import Environment
+
+_WORKER_NEEDS = ("flatbuffers", "msgspec", "platformdirs", "protobuf", "safetensors")
+_OLDEST = (0, 10, 2)
+
+
+def folder() -> Path:
+    return cache.folder() / "environments"
+
+
+def build_environment(release: str, *, cuda: bool) -> Environment:
+    if not re.fullmatch(r"\d+(\.\d+){2,3}", release, re.ASCII):
+        raise BadInput(f"--jax {release!r} is not a release such as 0.12.0.1")
+    if tuple(map(int, release.split("."))) < _OLDEST:
+        raise BadInput(f"--jax {release} is older than 0.10.2, the oldest that can be checked")
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    home = folder() / f"jax-{release}{'-cuda' * cuda}-for-python{python}"
+    if not (home / "complete").exists():
+        try:
+            folder().mkdir(parents=True, exist_ok=True)
+            with (folder() / f"{home.name}.lock").open("wb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not (home / "complete").exists():
+                    _install(home, release, cuda)
+        except OSError as error:
+            raise BadInput(
+                f"--jax needs to write to {folder()} ({error.strerror}); set SHARDCHECK_CACHE"
+            ) from None
+    # The user's own packages stay importable, behind the new environment's.
+    users = (entry for entry in sys.path if re.search(r"(site|dist)-packages$", entry))
+    return Environment(str(home / "bin" / "python"), tuple(users))
+
+
+def _install(home: Path, release: str, cuda: bool) -> None:
+    print(f"building an environment with JAX {release}, once", file=sys.stderr)
+    wanted = [f"jax=={release}", *_WORKER_NEEDS]
+    wanted += [f"jax[cuda12-local]=={release}", "nvidia-cuda-nvcc-cu12"] * cuda
+    failures: list[str] = []
+    # This Python is tried first, so that the user's compiled packages still load.
+    for python in (sys.executable, f">={sys.version_info.major}.{sys.version_info.minor + 1}"):
+        shutil.rmtree(home, ignore_errors=True)
+        failure = _uv("venv", "--python", python, str(home)) or _uv(
+            "pip", "install", "--compile-bytecode", "--python", str(home), *wanted
+        )
+        if not failure:
+            (home / "complete").touch()
+            return
+        failures.append(failure)
+    shutil.rmtree(home, ignore_errors=True)
+    raise BadInput(f"cannot install JAX {release}:\n" + "\n".join(dict.fromkeys(failures)))
+
+
+def _uv(*arguments: str) -> str:
+    """Runs uv, and gives its complaint if it fails."""
+    from uv import find_uv_bin
+
+    # pyenv's shims hide the versions that are installed and not selected.
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    path = os.pathsep.join(
+        [os.environ.get("PATH", ""), *map(str, sorted(pyenv.glob("versions/*/bin")))]
+    )
+    done = subprocess.run(
+        [find_uv_bin(), "--quiet", *arguments],
+        capture_output=True,
+        text=True,
+        cwd=folder(),
+        env=os.environ | {"PATH": path},
+    )
+    return (done.stderr.strip() or f"uv exited with {done.returncode}") if done.returncode else ""

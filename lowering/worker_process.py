@@ -1,0 +1,105 @@
+"""The worker's side: imports JAX once, and forks a fresh process for each job.
+
+So each job has its own devices, settings and user's modules, and its crash is only a result.
+"""
+
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, BinaryIO, NoReturn, cast, get_type_hints
+
+import msgspec
+
+from ..ir.errors import ShardcheckError
+from . import native_log
+from .protocol import Job, Reply, receive, send
+from .user_function import SettingsChanged
+
+_POLL_SECONDS = 0.2
+_child = 0
+
+
+def serve(channel_descriptor: int, users_output: int) -> NoReturn:
+    signal.signal(signal.SIGTERM, lambda *_: _leave())
+    native_log.worker_log = os.dup(2)
+    connection = socket.socket(fileno=channel_descriptor)
+    connection.set_inheritable(False)
+    channel = cast(BinaryIO, connection.makefile("rwb"))
+    with suppress(ConnectionError):
+        while data := receive(channel):
+            job = msgspec.msgpack.decode(data, type=Job)
+            if job.request.content is None:
+                import_module("jax")
+            _run_forked(job, channel_descriptor, channel, users_output)
+    _leave()
+
+
+def _run_forked(job: Job, descriptor: int, channel: BinaryIO, users_output: int) -> None:
+    global _child
+    reading, writing = os.pipe()
+    if not (_child := os.fork()):
+        try:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.close(descriptor)
+            # What the user's code prints is for them to see, and is never part of a result.
+            sys.stdout = sys.stderr = open(users_output, "w", buffering=1, errors="replace")  # noqa: SIM115
+            reply = msgspec.msgpack.encode(_run(job))
+            with suppress(OSError, ValueError):
+                sys.stderr.flush()
+            with open(writing, "wb") as pipe:
+                send(pipe, reply)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        status = None
+        # Polled, since a process that the user's code forked may hold the pipe open.
+        while (
+            not (ready := select.select([descriptor, reading], [], [], _POLL_SECONDS)[0])
+            and status is None
+        ):
+            ended, code = os.waitpid(_child, os.WNOHANG)
+            status = code if ended else None
+        if descriptor in ready:
+            _leave()
+        if reply := receive(pipe) if ready else None:
+            send(channel, reply)
+    status = os.waitpid(_child, 0)[1] if status is None else status
+    _child = 0
+    if not reply:
+        send(channel, msgspec.msgpack.encode(Reply(exit_code=os.waitstatus_to_exitcode(status))))
+
+
+def _run(job: Job) -> Reply:
+    try:
+        os.chdir(job.request.folder)
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 5000))
+        module, _, name = job.function.partition(":")
+        function: Any = getattr(import_module(f"...{module}", __name__), name)
+        payload_type = list(get_type_hints(function).values())[1]
+        result = function(job.request, msgspec.msgpack.decode(job.payload, type=payload_type))
+        return Reply(msgspec.msgpack.encode(result))
+    except ShardcheckError as error:
+        return Reply(error=type(error).__name__, message=str(error))
+    except SettingsChanged as change:
+        return Reply(restart_with=change.variables)
+    except MemoryError:
+        return Reply(error="CompilerFailure", message="the worker ran out of memory")
+    except Exception:
+        message = f"a fault in shardcheck; please report it:\n{traceback.format_exc()}"
+        return Reply(error="CompilerFailure", message=message)
+
+
+def _leave() -> NoReturn:
+    """Ends the job and anything that it started, and then this process."""
+    if _child:
+        with suppress(OSError):
+            os.kill(_child, signal.SIGKILL)
+            os.waitpid(_child, 0)
+    os.killpg(0, signal.SIGKILL)
+    os._exit(0)

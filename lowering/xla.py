@@ -1,0 +1,178 @@
+"""Runs XLA on a module: up to its partitioner, or to the end."""
+
+import re
+import tempfile
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..ir import bindings
+from ..ir.errors import BadInput, CompilerFailure
+from ..ir.mlir_attributes import value_of
+from ..ir.mlir_symbols import Entry, Symbols, signature
+from ..ir.module import Module
+from . import jax_internals
+from .native_log import captured_log
+from .options import CompileOptions
+
+_BEFORE_SCHEDULING, _AFTER_SCHEDULING = 0, 1
+_COMPILES_SO_FAR = (256, 16384, 1 << 20)
+_ONE_AT_A_TIME = threading.Lock()
+_MEMORY = ("argument", "output", "alias", "temp")
+_BOOLEANS = {"true": True, "false": False}
+_EFFORTS = ("exec_time_optimization_effort", "memory_fitting_effort")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    hlo: bytes
+    log: str | None
+    memory: dict[str, int] | None = None
+
+
+def partition(module: Module, options: CompileOptions) -> Compiled:
+    """The module right after the SPMD partitioner."""
+    if options.platform == "cuda":
+        return _dumped(module, options, "after_spmd-partitioning")
+    with captured_log() as log:
+        hlo = _partition_on_cpu(module, options, ())
+    return Compiled(hlo, log[0])
+
+
+def propagate(module: Module, options: CompileOptions) -> Compiled:
+    """The module right before the SPMD partitioner."""
+    return _dumped(module, options, "before_spmd-partitioning")
+
+
+def optimize(module: Module, options: CompileOptions, extra: Sequence[str] = ()) -> Compiled:
+    """The back end's final module."""
+    partitions, replicas = module.facts.partitions or 1, module.facts.replicas or 1
+    settings = jax_internals.full_compile_options(partitions, replicas)
+    if options.platform == "cuda":
+        from . import gpu
+
+        client, devices = gpu.compile_only_client(options, partitions * replicas)
+        compile, extra = client.compile, (*gpu.XLA_OPTIONS, *extra)
+    else:
+        client, devices = _cpu_client(partitions * replicas)
+        compile = client.compile_and_load
+    _configure(settings, module, (*extra, *options.xla_option), devices)
+    with captured_log() as log, _xla_errors():
+        executable = compile(module.mlir, bindings.xla().DeviceList(devices), settings)
+    stats = executable.get_compiled_memory_stats()
+    memory = {name: getattr(stats, f"{name}_size_in_bytes") for name in _MEMORY}
+    memory["total"] = memory["argument"] + memory["output"] + memory["temp"] - memory["alias"]
+    return Compiled(executable.hlo_modules()[0].as_serialized_hlo_module_proto(), log[0], memory)
+
+
+def _partition_on_cpu(module: Module, options: CompileOptions, extra: Sequence[str]) -> bytes:
+    """Enables only the partitioning passes, and stops the compile from a callback after them."""
+    client, devices = _cpu_client((module.facts.partitions or 1) * (module.facts.replicas or 1))
+    for compiles in _COMPILES_SO_FAR:
+        # XLA aborts if passes are both enabled and disabled by name.
+        passes = f"xla_enable_hlo_passes_only={jax_internals.partitioning_passes(compiles)}"
+        overrides = (*options.xla_option, *extra, passes, "xla_disable_hlo_passes=")
+        settings = bindings.xla().CompileOptions()
+        _configure(settings, module, overrides, devices)
+        # The second callback keeps XLA from emitting code if the first one's pass was not named.
+        with (
+            _ONE_AT_A_TIME,
+            _stop_at(_BEFORE_SCHEDULING, module) as captured,
+            _stop_at(_AFTER_SCHEDULING, module),
+            _xla_errors(),
+        ):
+            client.compile_and_load(module.mlir, bindings.xla().DeviceList(devices), settings)
+        if captured:
+            return captured[0]
+    raise CompilerFailure(f"XLA in JAX {jax_internals.version()} did not stop after partitioning")
+
+
+@contextmanager
+def _stop_at(point: int, module: Module) -> Generator[list[bytes]]:
+    captured: list[bytes] = []
+    # Callbacks are global, and a caller's other threads may be compiling other functions.
+    name = "" if module.facts.file else value_of(module.mlir.operation.attributes, "sym_name")
+    prefix = re.split(r"\W", name or "", maxsplit=1, flags=re.ASCII)[0].encode()
+
+    def capture(hlo: bytes) -> None:
+        if prefix in hlo[: len(prefix) + 8]:
+            captured.append(hlo)
+            raise InterruptedError
+
+    bindings.transforms().register_xla_transform("shardcheck", point, capture)
+    try:
+        yield captured
+    except CompilerFailure:
+        if not captured:
+            raise
+    finally:
+        bindings.transforms().clear_xla_transform("shardcheck", point)
+
+
+def _dumped(module: Module, options: CompileOptions, point: str) -> Compiled:
+    from ..ir import hlo_proto
+
+    with tempfile.TemporaryDirectory() as folder, captured_log() as log:
+        dump = (
+            f"xla_dump_to={folder}",
+            "xla_dump_hlo_as_proto=true",
+            "xla_dump_hlo_pass_re=spmd-partitioning|sharding-propagation|shardy-xla",
+        )
+        if options.platform == "cuda":
+            last = optimize(module, options, dump).hlo
+        else:
+            last = _partition_on_cpu(module, options, dump)
+        files = sorted(Path(folder).glob(f"*{point}*.hlo.pb"))
+        if not files and (module.facts.partitions or 1) > 1:
+            raise CompilerFailure(f"XLA left no dump {point}: its partitioner did not run")
+        hlo = hlo_proto.decode("Dump", files[0].read_bytes()).module if files else last
+    return Compiled(hlo, log[0])
+
+
+def _cpu_client(count: int) -> tuple[Any, tuple[Any, ...]]:
+    client = jax_internals.running_cpu_client()
+    if not client or len(client.local_devices()) < count:
+        client = bindings.xla().get_tfrt_cpu_client(num_devices=count)
+    return client, tuple(client.local_devices()[:count])
+
+
+def _configure(
+    settings: Any, module: Module, xla_options: Sequence[str], devices: Sequence[Any]
+) -> None:
+    import numpy as np
+
+    facts, build = module.facts, settings.executable_build_options
+    settings.num_partitions, settings.num_replicas = facts.partitions or 1, facts.replicas or 1
+    ids = np.array([device.id for device in devices]).reshape(settings.num_replicas, -1)
+    settings.device_assignment = bindings.xla().DeviceAssignment.create(ids)
+    build.use_spmd_partitioning = facts.stage != "partitioned"
+    build.use_shardy_partitioner = facts.partitioner == "shardy"
+    arguments, results = signature(Symbols(module.mlir).main)
+    build.allow_spmd_sharding_propagation_to_parameters = _open(
+        arguments, facts.propagate_to_arguments
+    )
+    build.allow_spmd_sharding_propagation_to_output = _open(results, facts.propagate_to_results)
+    overrides = dict(each.lstrip("-").split("=", 1) for each in (*facts.xla_options, *xla_options))
+    for name in _EFFORTS & overrides.keys():
+        setattr(build, name, float(overrides.pop(name)))
+    settings.env_option_overrides = [(k, _BOOLEANS.get(v.lower(), v)) for k, v in overrides.items()]
+
+
+def _open(entries: Sequence[Entry], stated: Sequence[bool] | None) -> list[bool]:
+    """The partitioner may choose the shardings that were not given, as under `jax.jit`."""
+    if stated is None or len(stated) not in (1, len(entries)):
+        return [not entry.is_annotated for entry in entries]
+    return list(stated)
+
+
+@contextmanager
+def _xla_errors() -> Generator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if re.search(r"No such compile option|While setting option|is not a valid", str(error)):
+            raise BadInput(f"bad --xla-option: {error}") from None
+        raise CompilerFailure(f"XLA refused the program: {error}") from None
