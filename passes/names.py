@@ -1,0 +1,105 @@
+"""Matching and folding the names of scopes and arguments."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby, product
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_NUMBER = re.compile(r"(?<!\d)(?:0|[1-9]\d{0,8})(?!\d)")
+_HOLE = "\0"
+_NUMBERS_TRIED = 4
+
+
+def matches(name: str | None, glob: str) -> bool:
+    """Only `*` and `?` are special. `params['mlp'][0]` also goes by `params.mlp.0` and `mlp.0`."""
+    if name is None:
+        return False
+    dotted = re.sub(r"""\[['"]?([^\]'"]*)['"]?\]""", r".\1", name)
+    return bool(_compiled(glob).fullmatch(name) or _compiled(glob, r"(?:.*\.)?").fullmatch(dotted))
+
+
+def in_scope(scope: str, glob: str) -> bool:
+    """A scope matches with everything inside it."""
+    return bool(_compiled(glob, "", "(?:/.*)?").fullmatch(scope))
+
+
+@lru_cache(maxsize=256)
+def _compiled(glob: str, before: str = "", after: str = "") -> re.Pattern[str]:
+    pattern = re.escape(re.sub(r"\*+", "*", glob)).replace(r"\*", ".*").replace(r"\?", ".")
+    return re.compile(before + pattern + after, re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Folded(Generic[T]):
+    """Items that differ only in a layer's number, equally many for each number."""
+
+    items: list[T]
+    templates: tuple[str, ...]
+    numbers: list[int]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """As in `layer{0..27}/mlp`."""
+        return tuple(name.replace(_HOLE, format_numbers(self.numbers)) for name in self.templates)
+
+    @property
+    def each(self) -> int:
+        return len(self.items) // max(len(self.numbers), 1)
+
+
+def fold(
+    items: Iterable[T], names: Callable[[T], Sequence[str]], rest: Callable[[T], Hashable]
+) -> list[Folded[T]]:
+    """Groups items whose `rest` is equal and whose `names` differ in one number, losing nothing."""
+    options = [(item, rest(item), _templates(tuple(names(item)))) for item in items]
+    reach: dict[Hashable, set[int | None]] = defaultdict(set)
+    for _, key, candidates in options:
+        for templates, number in candidates:
+            reach[key, templates].add(number)
+    groups: dict[tuple[Hashable, tuple[str, ...]], list[tuple[int | None, T]]] = defaultdict(list)
+    for item, key, candidates in options:
+        templates, number = max(candidates, key=lambda each: len(reach[key, each[0]]))
+        groups[key, templates].append((number, item))
+    folded: list[Folded[T]] = []
+    for (_, templates), members in groups.items():
+        counts = Counter(number for number, _ in members)
+        for count in dict.fromkeys(counts.values()):
+            numbers = sorted(n for n in counts if counts[n] == count and n is not None)
+            folded.append(
+                Folded([item for n, item in members if counts[n] == count], templates, numbers)
+            )
+    return folded
+
+
+@lru_cache(maxsize=65536)
+def _templates(names: tuple[str, ...]) -> list[tuple[tuple[str, ...], int | None]]:
+    """The names as they are, then each way to take one number out of some of them."""
+    choices = [[None, *list(_NUMBER.finditer(name))[:_NUMBERS_TRIED]] for name in names]
+    found: list[tuple[tuple[str, ...], int | None]] = [(names, None)]
+    for chosen in product(*choices):
+        if len(numbers := {int(match[0]) for match in chosen if match}) == 1:
+            templates = tuple(
+                f"{name[: match.start()]}{_HOLE}{name[match.end() :]}" if match else name
+                for name, match in zip(names, chosen, strict=True)
+            )
+            found.append((templates, numbers.pop()))
+    return found
+
+
+def format_numbers(numbers: Sequence[int]) -> str:
+    """`3`, or `{0..5,8}`."""
+    runs = [list(run) for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    text = ",".join(
+        f"{run[0][1]}..{run[-1][1]}" if len(run) > 1 else str(run[0][1]) for run in runs
+    )
+    return text if len(numbers) == 1 else f"{{{text}}}"
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """A sort key that puts `layer2` before `layer10`."""
+    return [(len(part), part) if part.isdigit() else (0, part) for part in re.split(r"(\d+)", text)]

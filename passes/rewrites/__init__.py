@@ -1,0 +1,1 @@
+"""Passes that change MLIR, one a file."""

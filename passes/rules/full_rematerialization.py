@@ -1,0 +1,58 @@
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...ir.collective import Collective
+from ...ir.program import Program
+from ...ir.walks import trace_back
+from ..attribution import MOVES
+from ..base import PerDeviceRule
+from ..report import Finding
+
+_GAVE_UP = re.compile(r"Involuntary full rematerialization.*", re.IGNORECASE)
+_OPERATION = re.compile(r"HLO operation:? \S+ = (\w+\[[\d,]*\])")
+_NAME = re.compile(r'op_name="((?:[^"\\]|\\.)*)"')
+
+
+@dataclass(frozen=True)
+class FullRematerialization(PerDeviceRule):
+    """XLA gave up on a reshard, and replicates the whole tensor to cut it again.
+
+    XLA says so only in its log, so the rule needs to have seen the program being partitioned.
+    """
+
+    name = "full-rematerialization"
+
+    def why_not(self, program: Program) -> str | None:
+        unseen = "XLA's warnings from partitioning were not seen"
+        return super().why_not(program) or (unseen if program.compiler_log is None else None)
+
+    def check(self, program: Program) -> Iterator[Finding]:
+        warnings = _GAVE_UP.findall(program.compiler_log or "")
+        gathers = _gathers_by_source(program) if warnings else {}
+        for warning in warnings:
+            operation, named = _OPERATION.search(warning), _NAME.search(warning)
+            shard = operation[1] if operation else "a tensor"
+            name = named[1].replace("\\", "") if named else ""
+            found = gathers.get((shard, name)) or gathers.get((shard, None)) or [None]
+            gather = found.pop(0) if len(found) > 1 else found[0]
+            what = "" if gather else f"{name or shard}: "
+            yield self.warning(
+                gather,
+                f"{what}XLA found no direct way between two shardings, and replicates the tensor",
+                "go in steps with with_sharding_constraint, moving one mesh axis at a time",
+            )
+
+
+def _gathers_by_source(program: Program) -> dict[tuple[str, str | None], list[Collective | None]]:
+    """Gathers by the type of shard that they start from, with and without its producer's name."""
+    found: dict[tuple[str, str | None], list[Collective | None]] = defaultdict(list)
+    for each in program.collectives:
+        if each.kind == "all_gather":
+            operand = each.op.operands[0]
+            for value in {operand, trace_back(operand, MOVES - {"all_gather"})}:
+                name = value.op.location.name if value.op else program.argument_names.get(value, "")
+                found[str(value.type), name].append(each)
+                found[str(value.type), None].append(each)
+    return found
