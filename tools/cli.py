@@ -1,0 +1,85 @@
+"""The entry points. They import only the command that is asked for."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+from ..ir.errors import ShardcheckError
+from .render.safe_text import printable
+
+COMMANDS = {
+    "report": "the collectives, shardings and findings of a program",
+    "lint": "the findings alone; fails on a warning or an error",
+    "diff": "what differs between two programs, or two settings",
+    "gate": "the cases of shardcheck.toml against their goldens",
+    "init": "write a first shardcheck.toml",
+    "verify": "run a partitioned program and compare its values",
+    "opt": "an mlir-opt for Python, Shardy and StableHLO passes",
+    "checks": "write a lit test's CHECK lines",
+    "list": "models, passes, rules and hardware",
+    "cache": "show or clear the cache",
+}
+_INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 128 + signal.SIGPIPE
+
+
+def main() -> NoReturn:
+    parser = argparse.ArgumentParser(
+        prog="shardcheck",
+        description="Check how JAX programs are sharded, with no weights and no accelerator.",
+        epilog="Exit status: 0 fine, 1 a check failed, 2 bad input, 3 the compiler failed.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the versions and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    name = parser.parse_args(sys.argv[1:2]).command
+    _exit_with(f"shardcheck {name}", name, sys.argv[2:])
+
+
+def dump_mlir() -> NoReturn:
+    _exit_with("dump-mlir", "dump", sys.argv[1:])
+
+
+def _exit_with(program: str, name: str, words: Sequence[str]) -> NoReturn:
+    # Unwinding, as on Ctrl-C, ends the workers and removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        text: Any = stream
+        text.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(program, name, words)
+        sys.stdout.flush()
+    except ShardcheckError as error:
+        print(f"{program}: error: {printable(str(error), keep_lines=True)}", file=sys.stderr)
+        status = error.status
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    except OSError as error:
+        # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = _PIPE_CLOSED if isinstance(error, BrokenPipeError) else 2
+        if status == 2:
+            print(f"{program}: error: {printable(str(error))}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _run(program: str, name: str, words: Sequence[str]) -> int:
+    """A command has `configure(parser)` and `run(arguments)`, or its own `main(words)`."""
+    command: Any = import_module(f".commands.{name}", __package__)
+    if hasattr(command, "main"):
+        return command.main(words)
+    parser = argparse.ArgumentParser(prog=program, description=command.__doc__, allow_abbrev=False)
+    command.configure(parser)
+    return command.run(parser.parse_intermixed_args(words))
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from ..lowering.environments import installed_version
+
+        print(", ".join(f"{name} {installed_version(name)}" for name in ("shardcheck", "jax")))
+        parser.exit()

@@ -1,0 +1,68 @@
+"""Compare two targets, or one under two settings. Exits with 1 if they differ."""
+
+import argparse
+from dataclasses import replace
+
+from ...ir.errors import BadInput
+from ..arguments import add_target, request_from, with_settings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    parser.add_argument("other", metavar="OTHER", nargs="?", help="the target to compare it with")
+    parser.add_argument(
+        "--vs",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change an option for the second",
+    )
+    parser.add_argument("--format", choices=("table", "json", "markdown", "html"), default="table")
+    parser.add_argument("-o", "--output", metavar="PATH", help="default: standard output")
+    parser.add_argument("--hardware", metavar="NAME", help="estimate times for this hardware")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from ...lowering.options import Request
+    from ...lowering.targets import resolve
+    from ...lowering.worker import Workers
+    from ...passes.options import CheckOptions
+    from ...passes.report import Report
+    from .. import service
+    from ..comparison import compare_reports
+    from ..output import as_json, progress, write_result
+    from ..render import differences
+
+    if not (arguments.other or arguments.vs):
+        raise BadInput("give a second target, or --vs KEY=VALUE")
+    first = request_from(arguments)
+    second = with_settings(replace(first, target=arguments.other or first.target), arguments.vs)
+    first = resolve(first)
+    if first.target == second.target == "-":
+        second = replace(second, content=first.content)
+
+    def only_report(request: Request) -> Report:
+        reports = service.reports(workers, request, CheckOptions(hardware=arguments.hardware))
+        if len(reports) > 1:
+            names = ", ".join(report.module for report in reports)
+            raise BadInput(f"{request.target} has several modules; choose with --module: {names}")
+        return reports[0]
+
+    with ThreadPoolExecutor(2) as pool, Workers() as workers, progress("analysing both"):
+        before, after = pool.map(only_report, (first, resolve(second)))
+    labels = first.target, " ".join(filter(None, [arguments.other, *arguments.vs]))
+    difference = compare_reports(before, after, labels)
+    if arguments.format == "json":
+        text = as_json(difference)
+    elif arguments.format == "html":
+        from ..render.html import difference_page
+
+        text = difference_page(difference, before, after)
+    elif arguments.format == "markdown":
+        text = differences.as_markdown(difference)
+    else:
+        text = differences.as_text(difference, arguments.output is None)
+    write_result(text, arguments.output)
+    return int(difference.differs)

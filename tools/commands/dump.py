@@ -1,0 +1,28 @@
+"""Write a program's IR as MLIR. The default stage is `lowered`."""
+
+import argparse
+
+from ...lowering.options import CompileOptions
+from ..arguments import add_target, request_from
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="PATH", help="default: standard output")
+    parser.add_argument("--no-locations", action="store_true", help="leave out scopes and lines")
+    add_target(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ...lowering.worker import Workers
+    from .. import service
+    from ..output import progress, say, write_result
+
+    request = request_from(arguments, CompileOptions(stage="lowered"))
+    with Workers() as workers, progress(f"lowering {request.target}"):
+        dump = service.dump(workers, request, "plain" if arguments.no_locations else "locations")
+    for note in dump.notes:
+        say(f"note: {note}")
+    if dump.is_hlo:
+        say("note: the stage optimized is written as HLO, since MLIR cannot hold its schedule")
+    write_result(dump.text, arguments.output)
+    return 0

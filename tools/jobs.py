@@ -1,0 +1,71 @@
+"""The jobs that run in a worker."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from importlib import import_module
+
+import msgspec
+
+from ..ir import printing
+from ..ir.module import Module
+from ..lowering import cache, jax_internals
+from ..lowering.modules import Subject
+from ..lowering.options import Request
+from ..lowering.user_function import users_code
+from ..passes.options import CheckOptions
+from .plugins import installed_plugins, load_plugins
+from .service import Dump, DumpStyle, report_key
+
+
+def report(request: Request, checks: CheckOptions) -> msgspec.Raw:
+    subject = Subject(request)
+    # For other targets the command has already looked in the cache.
+    name = report_key(request, checks) if request.is_function else None
+    return msgspec.Raw(cache.remember(name and subject.key(name), lambda: _report(subject, checks)))
+
+
+def _report(subject: Subject, checks: CheckOptions) -> bytes:
+    _ = subject.inputs
+    with ThreadPoolExecutor(1) as background:
+        # XLA releases the interpreter while it partitions, which hides this start-up.
+        loading = background.submit(_load_analyses)
+        modules = subject.modules
+    loading.result()
+    from ..passes.facts import build_report
+
+    load_plugins(checks.plugin)
+    has_plugins = checks.plugin or installed_plugins()
+    with users_code("a rule") if has_plugins else nullcontext():
+        built = [build_report(module, checks, jax_internals.version()) for module in modules]
+    return msgspec.msgpack.encode(built)
+
+
+def _load_analyses() -> None:
+    for name in ("..ir.hlo_reader", "..passes.facts"):
+        import_module(name, __package__)
+    from ..passes.base import Rule
+    from ..passes.registry import passes
+
+    passes(Rule)
+
+
+def dump(request: Request, style: DumpStyle) -> Dump:
+    modules = Subject(request).modules
+    texts = [_text(module, style) for module in modules]
+    notes = tuple(note for module in modules for note in module.facts.notes)
+    return Dump("\n// -----\n\n".join(texts), any(map(_stays_hlo, modules)), notes)
+
+
+def _stays_hlo(module: Module) -> bool:
+    """StableHLO has no way to write layouts, fusions or a schedule."""
+    if not isinstance(module.content, bytes):
+        return False
+    return (module.facts.stage or module.program.stage) == "optimized"
+
+
+def _text(module: Module, style: DumpStyle) -> str:
+    if isinstance(module.content, bytes) and _stays_hlo(module):
+        return printing.hlo_text(module.content, module)
+    if style == "normalised":
+        return printing.normalised_text(module)
+    return printing.mlir_text(module, locations=style == "locations")

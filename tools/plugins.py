@@ -1,0 +1,24 @@
+"""Loads users' passes and rules, from files and from installed packages."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+ENTRY_POINT_GROUP = "shardcheck.passes"
+
+
+@cache
+def installed_plugins() -> tuple[EntryPoint, ...]:
+    return tuple(entry_points(group=ENTRY_POINT_GROUP))
+
+
+def load_plugins(sources: Iterable[str]) -> None:
+    """Each source is a file or a module; an entry point names a module or one class."""
+    from ..lowering.user_function import load_module, users_code
+    from ..passes import registry
+
+    for entry in installed_plugins():
+        with users_code(f"loading the plugin {entry.value}"):
+            registry.add(entry.load())
+    for source in sources:
+        registry.add(load_module(source))
