@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+# Tests that lower in this process need the devices before JAX starts.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """One empty cache for the run, shared by pytest-xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    os.environ["SHARDCHECK_CACHE"] = str(folder)
+
+
+@pytest.fixture(scope="session")
+def workers(private_cache):
+    from shardcheck.lowering.worker import Workers
+
+    with Workers() as pool:
+        yield pool
