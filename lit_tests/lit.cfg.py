@@ -1,0 +1,3 @@
+from shardcheck.tools.lit import configure
+
+configure(config)  # noqa: F821

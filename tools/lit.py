@@ -1,0 +1,93 @@
+"""Sets up a lit suite. All that a `lit.cfg.py` needs is:
+
+from shardcheck.tools.lit import configure
+configure(config)
+"""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from ..ir.errors import BadInput
+from ..lowering import cache
+from ..lowering.environments import installed_version
+from ..lowering.jax_internals import LAST_WITH_GSPMD
+
+FILECHECK_VARIABLE = "SHARDCHECK_FILECHECK"
+# lit hides most of the environment from tests.
+_PASSED_ON = ("HOME", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "HF_HOME", "HF_HUB_OFFLINE")
+_FILECHECK_AS_A_WORD = r"(?<![^\s|;&(])(FileCheck|filecheck)(?!\S)"
+
+
+def configure(config: Any) -> None:
+    """Fills in lit's `config`. Anything that it sets can be changed afterwards."""
+    from importlib import import_module
+
+    # The file that calls this is the suite's lit.cfg.py.
+    root = Path(sys._getframe(1).f_globals["__file__"]).absolute().parent  # pyright: ignore[reportPrivateUsage]
+    try:
+        filecheck, is_llvm = find_filecheck()
+    except BadInput as error:
+        sys.exit(f"lit: {error}")
+    config.name = root.name
+    config.test_format = import_module("lit.formats").ShTest()
+    config.suffixes = {".mlir", ".hlo", ".test", ".py"}
+    config.excludes = {"Inputs", "Output", "__pycache__", "lit.cfg.py", "lit.local.cfg.py"}
+    config.test_source_root = str(root)
+    config.test_exec_root = str(root / "Output")
+    config.environment |= {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    config.environment |= {"PATH": _search_path(), "SHARDCHECK_CACHE": str(cache.folder())}
+    config.substitutions.append((_FILECHECK_AS_A_WORD, shlex.join(filecheck)))
+    config.substitutions.append(("%python", shlex.quote(sys.executable)))
+    config.available_features |= features() | ({"llvm-filecheck"} if is_llvm else set())
+
+
+def features() -> set[str]:
+    """What `REQUIRES:` and `UNSUPPORTED:` can ask about the installed packages."""
+    release = installed_version("jax")
+    found = {f"jax-{release}", "jax-{}.{}".format(*_numbers(release))}
+    if _numbers(release) <= _numbers(LAST_WITH_GSPMD):
+        found.add("gspmd")
+    if any(installed_version(f"jax-cuda{major}-pjrt") != "none" for major in (12, 13)):
+        found.add("cuda")
+    return found
+
+
+def find_filecheck() -> tuple[list[str], bool]:
+    """The command, and whether it is LLVM's. The variable holds `llvm`, `python` or a program."""
+    wanted = os.environ.get(FILECHECK_VARIABLE, "")
+    if wanted not in ("", "llvm", "python"):
+        if not (program := shutil.which(wanted, path=_search_path())):
+            raise BadInput(f"{FILECHECK_VARIABLE} is {wanted!r}: not llvm, python or a program")
+        return [program], Path(program).name != "filecheck"
+    if wanted != "python" and (program := _llvm_filecheck()):
+        return [program], True
+    if wanted == "llvm":
+        raise BadInput(f"{FILECHECK_VARIABLE} is llvm, and there is no FileCheck on the PATH")
+    return [sys.executable, "-m", "filecheck"], False
+
+
+def _llvm_filecheck() -> str | None:
+    """`FileCheck`, or else the newest `FileCheck-N`, which is how Debian names it."""
+    programs = [
+        program
+        for folder in filter(None, _search_path().split(os.pathsep))
+        for program in Path(folder).glob("FileCheck*")
+        if re.fullmatch(r"FileCheck(-\d+)?", program.name) and os.access(program, os.X_OK)
+    ]
+    best = max(programs, key=lambda each: _numbers(each.name) or (sys.maxsize,), default=None)
+    return best and str(best)
+
+
+def _search_path() -> str:
+    """This environment's commands come first, whether or not it is activated."""
+    return os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)))

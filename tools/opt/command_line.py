@@ -1,0 +1,106 @@
+"""Reads a command line as mlir-opt does: one dash or two, and any other flag is a pass."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+from ...ir.errors import BadInput
+from ...lowering.options import CompileOptions, ModelOptions, Request
+from ..arguments import add_options, chosen
+from .options import Invocation, PrintOptions, RunOptions
+from .steps import Step, parse_steps
+
+_DESCRIPTION = """Run Shardy's, StableHLO's and MLIR's passes, shardcheck's and your own, in order.
+
+  -NAME[=OPTIONS]         a pass; `shardcheck list passes native` names them
+  --pass-pipeline=TEXT    passes as in builtin.module(a{x=1},func.func(b))
+  -exec='TOOL ARGUMENTS'  an external tool, from standard input to standard output
+
+Every flag takes one dash or two."""
+_BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
+_PIPELINE = ("pass-pipeline", "p")
+_IMPLIED_VALUES = {"verify-diagnostics": "all"}
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    request: Request
+    invocation: Invocation
+    output: str | None
+
+
+def parse_command_line(words: Sequence[str]) -> CommandLine:
+    parser, arguments = _parser(), argparse.Namespace()
+    steps, others = _take_steps(words, arguments)
+    parser.parse_args(others, arguments)
+    return CommandLine(
+        Request(
+            arguments.file, chosen(arguments, ModelOptions()), chosen(arguments, CompileOptions())
+        ),
+        Invocation(
+            tuple(steps), chosen(arguments, RunOptions()), chosen(arguments, PrintOptions())
+        ),
+        arguments.o,
+    )
+
+
+def flag_names() -> dict[str, bool]:
+    """Each flag that is not a pass, and whether it takes a value."""
+    own = {"o": True, "module": True, "mesh": True, "timeout": True, "split-input-file": False}
+    return own | {
+        field.name.replace("_", "-"): field.type is not bool
+        for options in (RunOptions, PrintOptions)
+        for field in fields(options)
+    }
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="shardcheck opt",
+        usage="%(prog)s [FILE] [-PASS[=OPTIONS]]... [options]",
+        description=_DESCRIPTION,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("file", metavar="FILE", nargs="?", default="-", help="any IR (default: standard input)")
+    add("-o", metavar="PATH", help="default: standard output")
+    add("--split-input-file", action="store_true", help="each part between '// -----' alone")
+    add("--module", metavar="NAME", help="the module to read from a dump folder or a log")
+    add("--mesh", metavar="data=2,model=4", help="names for the axes of a file that has none")
+    add("--timeout", metavar="SECONDS", type=float, default=CompileOptions.timeout)
+    add_options(parser, RunOptions, PrintOptions)
+    return parser
+
+
+def _take_steps(words: Sequence[str], switches: argparse.Namespace) -> tuple[list[Step], list[str]]:
+    """The passes in order, and the other words as argparse wants them."""
+    flags, rest = flag_names(), iter(words)
+    steps: list[Step] = []
+    others: list[str] = []
+    files: list[str] = []
+    for word in rest:
+        name, equals, value = word.lstrip("-").partition("=")
+        if word == "--":
+            files += rest
+        elif word == "-" or not word.startswith("-"):
+            files.append(word)
+        elif name in ("h", "help"):
+            others.append("--help")
+        elif name not in flags and name not in _PIPELINE:
+            steps += parse_steps(word)
+        elif not flags.get(name, True):
+            if value.lower() not in _BOOLEANS:
+                raise BadInput(f"--{name} is true or false, not {value!r}")
+            setattr(switches, name.replace("-", "_"), _BOOLEANS[value.lower()])
+        else:
+            given = value if equals else _IMPLIED_VALUES.get(name) or next(rest, None)
+            if given is None:
+                raise BadInput(f"{word} needs a value")
+            if name in _PIPELINE:
+                steps += parse_steps(given)
+            else:
+                others.append(f"{'-' if name == 'o' else '--'}{name}={given}")
+    if len(files) > 1:
+        raise BadInput(f"opt reads one file, and was given {', '.join(files)}")
+    return steps, others + ["--", *files] * bool(files)
