@@ -9,7 +9,7 @@ from ..ir.mesh import Mesh
 from ..ir.mlir_attributes import value_of
 from ..ir.mlir_symbols import Symbols
 from ..ir.module import Facts, Module
-from . import jax_internals
+from . import gpu, jax_internals
 from .options import Request
 from .traceable import Traceable
 from .user_function import load_program, users_code
@@ -30,8 +30,10 @@ def configure_jax(request: Request) -> None:
 
 
 def trace(request: Request) -> Module:
-    configure_jax(request)
     options = request.compile
+    if options.platform == "cuda":
+        gpu.require_compiler(options)
+    configure_jax(request)
     if request.config:
         from .models.build import build
 

@@ -125,7 +125,7 @@ def format_seconds(seconds: float) -> str:
 
 
 def heading(report: Report) -> str:
-    backend = report.backend not in (None, "cpu") and f"for {report.backend}"
+    backend = None if report.backend in (None, "cpu") else f"for {report.backend}"
     parts = [f"stage {report.stage}", report.partitioner, backend, f"JAX {report.jax}"]
     mesh = f"mesh {format_mesh(report.mesh)} ({plural(report.devices, 'device')})"
     return f"{report.module}: {', '.join(part for part in (*parts, mesh) if part)}"

@@ -1,0 +1,45 @@
+"""XLA's GPU compiler, with no GPU and no driver."""
+
+import logging
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..ir.errors import BadInput, NotRunnable
+from ..ir.text_parts import decode
+from .environments import installed_version
+from .gpu_targets import GPUS
+from .options import CompileOptions
+
+# CUB's sort asks a device for its scratch size.
+XLA_OPTIONS = ("xla_gpu_enable_cub_radix_sort=false",)
+
+
+def require_compiler(options: CompileOptions) -> None:
+    if all(installed_version(f"jax-cuda{major}-pjrt") == "none" for major in (12, 13)):
+        raise NotRunnable(
+            f"--backend {Path(options.backend).name} needs XLA's GPU compiler, from the extra "
+            "cuda: pip install 'shardcheck[cuda]'"
+        )
+    # The plugin warns of libraries that only running on a device needs.
+    logging.getLogger("jax_plugins").setLevel(logging.ERROR)
+
+
+def compile_only_client(options: CompileOptions, devices: int) -> tuple[Any, tuple[Any, ...]]:
+    require_compiler(options)
+    if devices % options.hosts:
+        raise BadInput(f"--hosts {options.hosts} does not divide the {devices} devices")
+    if gpu := GPUS.get(options.backend):
+        target = gpu.target_config()
+    else:
+        target = decode(Path(options.backend).read_bytes(), options.backend)
+    topologies: Any = import_module("jax.experimental.topologies")
+    # XLA's partitions are its NVLink domains, and each host is one.
+    shape = f"{options.hosts}x1x{devices // options.hosts}"
+    try:
+        found = topologies.get_topology_desc(platform="cuda", target_config=target, topology=shape)
+    except RuntimeError as error:
+        raise BadInput(
+            f"{options.backend} is not a GpuTargetConfigProto as text: {error}"
+        ) from None
+    return found.devices[0].client, tuple(found.devices)
