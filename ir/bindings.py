@@ -7,11 +7,12 @@ from importlib import import_module
 from typing import Any
 
 from jaxlib.mlir import ir
-from jaxlib.mlir.passmanager import PassManager
 
 from .errors import CompilerFailure
 
 _LIBRARIES = "jaxlib.mlir._mlir_libs"
+untyped: Any = ir
+"""`ir`, for the constructors whose stubs name types that they do not import."""
 sdy: Any = import_module(f"{_LIBRARIES}._sdy")
 stablehlo: Any = import_module(f"{_LIBRARIES}._stablehlo")
 
@@ -52,7 +53,8 @@ def register_passes() -> None:
 def run_passes(module: ir.Module, pipeline: str) -> None:
     """Runs native passes in place. Op handles taken earlier must not be used afterwards."""
     try:
-        PassManager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
+        manager: Any = import_module("jaxlib.mlir.passmanager").PassManager
+        manager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
     except ir.MLIRError as error:
         raise CompilerFailure(str(error)) from None
 
@@ -65,6 +67,10 @@ def bytecode(module: ir.Module) -> bytes:
     return buffer.getvalue()
 
 
+def asm(op: Any, **flags: object) -> str:
+    return op.get_asm(**flags).rstrip("\n") + "\n"
+
+
 def copy_of(module: ir.Module) -> ir.Module:
     """A copy that can be changed without touching JAX's own cached lowering."""
-    return ir.Module.parse(bytecode(module), module.context)
+    return untyped.Module.parse(bytecode(module), module.context)

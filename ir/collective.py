@@ -110,7 +110,7 @@ class Collective:
         if size <= 1:
             return 0
         if self.kind in ("collective_permute", "collective_broadcast"):
-            return self.operand_types[0].bytes
+            return sum(type.bytes for type in self.result_types)
         # Of a ragged all-to-all's operands only the first is data, and all of it may be sent.
         moved = self.operand_types[0].bytes if self.kind == "ragged_all_to_all" else self.bytes
         return moved * (size - 1) * (2 if self.kind == "all_reduce" else 1) // size

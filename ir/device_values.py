@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .graph import Op, Value
 from .walks import COPIES, trace_back
@@ -24,24 +24,35 @@ _MAX_DEPTH = 100
 
 
 def _divide(a: int, b: int) -> int:
-    return int(a / b) if b else -1
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else -1
 
 
-_ARITHMETIC: dict[str, Callable[..., int]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
+def _remainder(a: int, b: int) -> int:
+    return a - b * _divide(a, b)
+
+
+def _clamp(low: int, number: int, high: int) -> int:
+    return min(max(number, low), high)
+
+
+def _select(test: int, yes: int, no: int) -> int:
+    return yes if test else no
+
+
+_ARITHMETIC: dict[str, Any] = {
+    "add": int.__add__,
+    "subtract": int.__sub__,
+    "multiply": int.__mul__,
     "divide": _divide,
-    "remainder": lambda a, b: a - b * _divide(a, b),
-    "and": operator.and_,
-    "or": operator.or_,
-    "negate": operator.neg,
+    "remainder": _remainder,
+    "and": int.__and__,
+    "or": int.__or__,
+    "negate": int.__neg__,
     "convert": int,
     "minimum": min,
     "maximum": max,
-    "clamp": lambda low, x, high: min(max(x, low), high),
-    "select": lambda test, yes, no: yes if test else no,
-    "shift_right_logical": lambda a, b: a >> b if b >= 0 else 0,
+    "clamp": _clamp,
+    "select": _select,
     "EQ": operator.eq,
     "NE": operator.ne,
     "LT": operator.lt,
@@ -113,8 +124,7 @@ class DeviceValues:
     def _ids(self, kind: str) -> Vector:
         devices = self._program.devices
         partitions = max(devices // (self._program.replicas or 1), 1)
-        split = operator.mod if kind == "partition_id" else operator.floordiv
-        return tuple(split(device, partitions) for device in range(devices))
+        return tuple(divmod(id, partitions)[kind == "partition_id"] for id in range(devices))
 
     def _once(self, key: tuple[object, ...], compute: Callable[[], Vector]) -> Vector:
         if key not in self._computed:

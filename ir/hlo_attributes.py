@@ -124,7 +124,7 @@ def _mesh(proto: Any) -> Mesh:
 
 
 def _axis(mesh: Mesh, proto: Any) -> Axis:
-    name, size = mesh.axes[proto.mesh_axis_index]
+    name, size = mesh.axes[int(proto.mesh_axis_index)]
     part = proto.sub_axis_info
     return Axis(name, part.size, part.pre_size) if part.size else Axis(name, size)
 

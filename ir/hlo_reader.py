@@ -296,7 +296,9 @@ def _arguments(body: Body, shape: Shape) -> Tree:
 
 
 def _scratch(body: Body, shape: Shape) -> Tree:
-    return _place(Op("scratch", "scratch", (), body, None), shape)
+    """Values that only keep a start's tuple in shape, and whose op is not part of the program."""
+    op = Op("scratch", "scratch", (), body, None)
+    return _nest(shape, (Value(type, body, op, 0) for type in hlo_attributes.leaves(shape)))
 
 
 def _spread(sharding: bytes, count: int) -> list[Tiling | None]:

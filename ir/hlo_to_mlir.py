@@ -5,6 +5,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from . import bindings, hlo_attributes, hlo_proto
+from .bindings import untyped
 from .errors import BadInput
 from .mlir_symbols import Symbols, block_of, signature
 from .module import Facts
@@ -15,14 +16,14 @@ def hlo_to_mlir(serialized: bytes, facts: Facts) -> ir.Module:
         converted = bindings.xla().mlir.hlo_to_stablehlo(_with_listed_groups(serialized))
     except RuntimeError as error:
         raise BadInput(f"XLA cannot express this HLO as StableHLO: {error}") from None
-    module = ir.Module.parse(converted, bindings.new_context())
+    module: ir.Module = untyped.Module.parse(converted, bindings.new_context())
     # The converter leaves a second, uncalled copy of every loop body.
     bindings.run_passes(module, "symbol-dce")
     with module.context:
         counts = {"mhlo.num_partitions": facts.partitions, "mhlo.num_replicas": facts.replicas}
         for name, count in counts.items():
             if count:
-                number = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), count)
+                number = untyped.IntegerAttr.get(untyped.IntegerType.get_signless(32), count)
                 module.operation.attributes[name] = number
         _restore_names(Symbols(module).main, facts)
     return module
@@ -46,11 +47,11 @@ def _restore_names(main: Any, facts: Facts) -> None:
     arguments, outputs = block_of(main).arguments, signature(main)[1]
     if facts.arguments and len(facts.arguments) == len(arguments):
         for argument, slot in zip(arguments, facts.arguments, strict=True):
-            argument.set_location(ir.Location.name(slot.name))
+            argument.set_location(untyped.Location.name(slot.name))
     if facts.results and len(facts.results) == len(outputs):
         named: list[ir.Attribute] = []
         for entry, slot in zip(outputs, facts.results, strict=True):
             kept = (entry.attributes[index] for index in range(len(entry.attributes)))
-            name = {"jax.result_info": ir.StringAttr.get(slot.name)}
-            named.append(ir.DictAttr.get({each.name: each.attr for each in kept} | name))
-        main.attributes["res_attrs"] = ir.ArrayAttr.get(named)
+            name = {"jax.result_info": untyped.StringAttr.get(slot.name)}
+            named.append(untyped.DictAttr.get({each.name: each.attr for each in kept} | name))
+        main.attributes["res_attrs"] = untyped.ArrayAttr.get(named)

@@ -52,12 +52,16 @@ def integers(attribute: Any) -> tuple[int, ...]:
 def location(loc: ir.Location) -> Location:
     frames = tuple(_frames(loc))
     if isinstance(loc, ir.FusedLoc) and loc.locations:
-        return Location(location(loc.locations[0]).name, frames)
+        return Location(location(_fused(loc)[0]).name, frames)
     name = ""
     # JAX may wrap the name stack in the op's type, which ends in a colon.
     while isinstance(loc, ir.NameLoc) and (not name or name.endswith(":")):
         name, loc = loc.name_str, loc.child_loc
     return Location(name, frames)
+
+
+def _fused(loc: Any) -> list[ir.Location]:
+    return loc.locations
 
 
 def _frames(loc: ir.Location) -> list[Frame]:
@@ -72,7 +76,7 @@ def _frames(loc: ir.Location) -> list[Frame]:
         elif isinstance(loc, ir.CallSiteLoc):
             pending += (loc.caller, loc.callee)
         elif isinstance(loc, ir.FusedLoc):
-            pending += reversed(loc.locations)
+            pending += reversed(_fused(loc))
     return frames
 
 

@@ -20,7 +20,8 @@ from .program import Function, Port, Program
 from .sharding import Annotation, Sharding
 from .types import TensorType
 
-Scope = dict[ir.Value, Value]
+Scope = dict[Any, Value]
+"""The graph's value for each of MLIR's."""
 
 _KINDS = {"if": "case", "dot": "dot_general", "broadcast": "broadcast_in_dim", "top_k": "topk"}
 _DIALECTS = ("stablehlo", "mhlo", "chlo", "sdy", "func")
@@ -213,7 +214,7 @@ class _Reader:
             ],
         )
 
-    def _type(self, value: ir.Value) -> TensorType:
+    def _type(self, value: Any) -> TensorType:
         native = value.type
         if native not in self._types:
             self._types[native] = mlir_attributes.tensor_type(native)
@@ -249,7 +250,7 @@ class _Reader:
         self._depth -= 1
         return returned
 
-    def _unknown(self, value: ir.Value, body: Body) -> Value:
+    def _unknown(self, value: Any, body: Body) -> Value:
         """Stands for a value that a graph region uses before it is defined."""
         return Op("unknown", "unknown", (), body, None).place([self._type(value)])[0]
 

@@ -8,6 +8,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from . import mlir_attributes
+from .bindings import untyped
 from .mesh import Mesh
 from .mlir_attributes import lookup, value_of
 
@@ -39,8 +40,8 @@ def signature(function: Any) -> tuple[list[Entry], list[Entry]]:
     """A function's arguments and results, under the names that JAX gave them."""
     type = function.attributes["function_type"].value
     values = block_of(function).arguments
-    inputs = lookup(function.attributes, "arg_attrs") or [{}] * len(values)
-    outputs = lookup(function.attributes, "res_attrs") or [{}] * len(type.results)
+    inputs: Any = lookup(function.attributes, "arg_attrs") or [()] * len(values)
+    outputs: Any = lookup(function.attributes, "res_attrs") or [()] * len(type.results)
     return (
         [
             Entry(mlir_attributes.location(value.location).name or f"arg{index}", value.type, entry)
@@ -143,7 +144,7 @@ class Symbols:
 
 def meshes_in(text: str, context: ir.Context) -> list[Mesh]:
     """Reads the dictionary in the frontend attribute `xla.sdy.meshes`."""
-    entries: Any = ir.DictAttr(ir.Attribute.parse(text, context))
+    entries: Any = ir.DictAttr(untyped.Attribute.parse(text, context))
     meshes = (mlir_attributes.mesh(entries[index].attr) for index in range(len(entries)))
     return [mesh for mesh in meshes if mesh.axes]
 

@@ -34,11 +34,16 @@ def parse_modules(data: bytes, name: str, *, split: bool = False) -> list[Module
     return [module.having(file=name) for module in modules]
 
 
+def is_binary(data: bytes) -> bool:
+    """Bytecode, a proto or a flatbuffer, all of which have low bytes near their start."""
+    return data.startswith(MLIR_MAGIC) or bool(re.search(rb"[\x00-\x08]", data[:4096]))
+
+
 def parse_bytecode(data: bytes, name: str, context: ir.Context) -> ir.Module:
     try:
         if b"StableHLO_v" in data[:32]:
             return bindings.xla().mlir.deserialize_portable_artifact(data, context)
-        return ir.Module.parse(data, context)
+        return bindings.untyped.Module.parse(data, context)
     except (ir.MLIRError, RuntimeError, ValueError) as error:
         raise BadInput(
             f"{name} is cut off, or is bytecode from another MLIR release (a portable artifact or "
@@ -63,7 +68,7 @@ def _parse_part(part: Part, name: str, context: ir.Context) -> list[Module]:
     if part.is_hlo:
         return [_parse_hlo(part, name)]
     try:
-        module = ir.Module.parse(part.in_place, context)
+        module = bindings.untyped.Module.parse(part.in_place, context)
     except ir.MLIRError as error:
         message = describe_diagnostics(error, name)
         if "redefinition of" in message and len(dumps := text_parts.split_concatenated(part)) > 1:
@@ -71,16 +76,22 @@ def _parse_part(part: Part, name: str, context: ir.Context) -> list[Module]:
         if text_parts.has_split_markers(part.text):
             message += "\nThe file has '// -----' lines: --split-input-file reads each part alone."
         raise BadInput(message) from None
-    return [Module(each, Facts(name=part.label)) for each in _unwrapped(module)]
+    return [Module(each, Facts(name=part.label)) for each in unwrapped(module)]
 
 
-def _unwrapped(module: ir.Module) -> list[ir.Module]:
+def unwrapped(module: ir.Module) -> list[ir.Module]:
     """Dumps that were concatenated parse as one module around the real ones."""
     children = [view.operation for view in module.body.operations]
     if any(child.name != "builtin.module" for child in children):
         return [module]
-    texts = (child.get_asm(enable_debug_info=True, use_local_scope=True) for child in children)
-    return [inner for text in texts for inner in _unwrapped(ir.Module.parse(text, module.context))]
+    texts = (
+        bindings.asm(child, enable_debug_info=True, use_local_scope=True) for child in children
+    )
+    return [
+        inner
+        for text in texts
+        for inner in unwrapped(bindings.untyped.Module.parse(text, module.context))
+    ]
 
 
 def _parse_hlo(part: Part, name: str) -> Module:
@@ -130,7 +141,7 @@ def _spell_out_tuple_elements(text: str) -> str:
 
 def _hlo_proto(data: bytes) -> bytes | None:
     """The `HloModuleProto` in `data`, which XLA's dumps and snapshots wrap once or twice."""
-    if not data.startswith(b"\n") or not re.search(rb"[\x00-\x08]", data[:4096]):
+    if not data.startswith(b"\n") or not is_binary(data):
         return None
     from google.protobuf.message import DecodeError
 

@@ -19,12 +19,14 @@ def stamped(module: Module) -> ir.Module:
         stamps["mesh"] = str(facts.mesh)
     for name, text in stamps.items():
         if text:
-            copy.operation.attributes[f"shardcheck.{name}"] = ir.StringAttr.get(text, copy.context)
+            copy.operation.attributes[f"shardcheck.{name}"] = bindings.untyped.StringAttr.get(
+                text, copy.context
+            )
     return copy
 
 
 def mlir_text(module: Module, *, locations: bool = True) -> str:
-    return stamped(module).operation.get_asm(enable_debug_info=locations).rstrip("\n") + "\n"
+    return bindings.asm(stamped(module).operation, enable_debug_info=locations)
 
 
 def hlo_text(serialized: bytes, module: Module) -> str:
@@ -54,4 +56,4 @@ def normalised_text(module: Module) -> str:
         for user in symbols.functions:
             ir.SymbolTable.replace_all_symbol_uses(old, new, user)
         ir.SymbolTable.set_symbol_name(function, new)
-    return copy.operation.get_asm(large_elements_limit=_LARGE_CONSTANT).rstrip("\n") + "\n"
+    return bindings.asm(copy.operation, large_elements_limit=_LARGE_CONSTANT)

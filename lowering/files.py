@@ -10,8 +10,12 @@ from ..ir.parsing import MLIR_MAGIC, parse_modules
 from .options import Request
 
 
+def file_name(request: Request) -> str:
+    return "<stdin>" if request.target == "-" else request.target
+
+
 def read_modules(request: Request, data: bytes) -> list[Module]:
-    name = "<stdin>" if request.target == "-" else request.target
+    name = file_name(request)
     if data.find(MLIR_MAGIC) > 0 and b"\0" in data[:8]:
         data = _exported_module(data, name)
     modules = parse_modules(data, name, split=request.compile.split_input_file)
@@ -29,11 +33,10 @@ def _exported_module(data: bytes, name: str) -> bytes:
 
 
 def _select(modules: list[Module], wanted: str) -> list[Module]:
-    names = [module.program.name for module in modules]
-    for matches in (wanted.__eq__, lambda name: wanted in name):
-        if chosen := [each for each, name in zip(modules, names, strict=True) if matches(name)]:
-            return chosen
-    raise unknown("module", wanted, set(names))
+    chosen = [each for each in modules if wanted == each.program.name]
+    if chosen := chosen or [each for each in modules if wanted in each.program.name]:
+        return chosen
+    raise unknown("module", wanted, {each.program.name for each in modules})
 
 
 def _described(module: Module, request: Request) -> Module:

@@ -35,5 +35,7 @@ def send(stream: BinaryIO, data: bytes) -> None:
 def receive(stream: BinaryIO) -> bytes | None:
     """None if the other side has gone."""
     header = stream.read(8)
-    data = stream.read(size := int.from_bytes(header)) if len(header) == 8 else None
-    return data if data is not None and len(data) == size else None
+    if len(header) < 8:
+        return None
+    data = stream.read(size := int.from_bytes(header))
+    return data if len(data) == size else None

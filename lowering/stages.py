@@ -112,4 +112,4 @@ def _name_collectives(mlir: ir.Module) -> None:
     for op in descendants(mlir.operation):
         kind = op.name.partition(".")[2]
         if kind in COLLECTIVE_KINDS and not location(op.location).name:
-            op.location = ir.Location.name(kind, op.location, mlir.context)
+            op.location = bindings.untyped.Location.name(kind, op.location, mlir.context)

@@ -47,7 +47,7 @@ def load_callable(target: str) -> Callable[..., Any]:
     found: Any = load_module(source)
     for part in name.split("."):
         if not hasattr(found, part):
-            own = (key for key, value in vars(found).items() if _is_defined_in(value, found))
+            own = (key for key in dir(found) if _is_defined_in(getattr(found, key), found))
             raise unknown(f"function in {source}", name, own)
         found = getattr(found, part)
     if not callable(found):
@@ -80,18 +80,13 @@ def load_program(target: str) -> Any:
         built = function()
     if hasattr(built, "compiler_ir"):
         return built
-    match built:
-        case [jitted, tuple() | list() as args, *rest] if (
-            hasattr(jitted, "trace") and len(rest) < 2
-        ):  # pyright: ignore
-            kwargs = cast(dict[str, Any], rest[0]) if rest else {}
-            return Traceable(jitted, tuple(cast(list[Any], args)), kwargs)
-        case _:
-            raise BadInput(
-                f"{target} must return (jitted, args), (jitted, args, kwargs) or a "
-                f"jax.stages.Lowered, where jitted comes from jax.jit and args is a tuple; "
-                f"it returned {built!r:.200}"
-            )
+    parts = cast(list[Any], built) if isinstance(built, tuple | list) else []
+    if len(parts) in (2, 3) and hasattr(parts[0], "trace") and isinstance(parts[1], tuple | list):
+        return Traceable(parts[0], tuple(cast(list[Any], parts[1])), *parts[2:])
+    raise BadInput(
+        f"{target} must return (jitted, args), (jitted, args, kwargs) or a jax.stages.Lowered, "
+        f"where jitted comes from jax.jit and args is a tuple; it returned {built!r:.200}"
+    )
 
 
 def _import_file(path: Path) -> ModuleType:

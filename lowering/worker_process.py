@@ -25,7 +25,7 @@ _child = 0
 
 
 def serve(channel_descriptor: int, users_output: int) -> NoReturn:
-    signal.signal(signal.SIGTERM, lambda *_: _leave())
+    signal.signal(signal.SIGTERM, _leave)
     native_log.worker_log = os.dup(2)
     connection = socket.socket(fileno=channel_descriptor)
     connection.set_inheritable(False)
@@ -95,7 +95,7 @@ def _run(job: Job) -> Reply:
         return Reply(error="CompilerFailure", message=message)
 
 
-def _leave() -> NoReturn:
+def _leave(*_: object) -> NoReturn:
     """Ends the job and anything that it started, and then this process."""
     if _child:
         with suppress(OSError):

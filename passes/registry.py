@@ -29,8 +29,13 @@ def add(source: ModuleType | type[Pass]) -> None:
         _added[each.name] = each
 
 
+def added() -> set[str]:
+    """The names of users' passes."""
+    return set(_added)
+
+
 def passes(kind: type[P]) -> dict[str, type[P]]:
-    folders = (".rules",) if issubclass(kind, Rule) else ("", ".rules", ".rewrites")
+    folders = (".rules",) if kind.__name__ == Rule.__name__ else ("", ".rules", ".rewrites")
     found = [each for folder in folders for each in _built_in(folder)] + list(_added.values())
     return {
         each.name: each for each in sorted(found, key=lambda p: p.name) if issubclass(each, kind)

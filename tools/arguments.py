@@ -34,7 +34,7 @@ def chosen(arguments: argparse.Namespace, defaults: T) -> T:
     """`defaults`, with the options that the command line gave."""
     options: Any = defaults
     given = {f.name: getattr(arguments, f.name) for f in fields(options) if f.name in arguments}
-    lists = {name: tuple[str, ...](value) for name, value in given.items() if type(value) is list}
+    lists = {name: tuple(given[name]) for name, value in given.items() if type(value) is list}
     return replace(options, **given | lists)
 
 

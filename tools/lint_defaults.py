@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ..passes.options import CheckOptions
 
@@ -31,7 +31,7 @@ def lint_defaults(config: str | None) -> CheckOptions:
     if type(table) is not dict:
         raise BadInput(f"{path}: `defaults` must be a table")
     wanted: dict[str, Any] = {}
-    for key, value in dict[str, Any](table).items():
+    for key, value in cast(dict[str, Any], table).items():
         if (name := key.replace("-", "_")) in _FOR_ANY_TARGET:
             is_list = isinstance(getattr(CheckOptions, name), tuple)
             wanted[key] = [value] if is_list and isinstance(value, str) else value

@@ -1,14 +1,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...ir.graph import COLLECTIVE_KINDS, Value
+from ...ir.graph import COLLECTIVE_KINDS, Op, Value
 from ...ir.program import Program
 from ...ir.types import format_bytes
 from ...ir.walks import LAYOUT, is_matmul, sources
 from ..base import PerDeviceRule
 from ..report import Finding
 
-# Back ends fuse these into their users, and the others have rules of their own.
 _NOT_HELD = frozenset({*LAYOUT, *COLLECTIVE_KINDS, "iota", "constant"})
 
 
@@ -45,7 +44,7 @@ class ReplicatedTensor(PerDeviceRule):
                 is_gathered = op.kind in COLLECTIVE_KINDS
                 if is_gathered or not known.isdisjoint(sources(value) or op.operands):
                     known.add(value)
-                elif op.kind not in _NOT_HELD and value not in results and not is_matmul(op):
+                elif _is_held(op, value) and value not in results:
                     known.add(value)
                     advice = "shard it with with_sharding_constraint"
                     yield self.note(op, held(f"the result of a {op.kind}", value), advice)
@@ -61,6 +60,12 @@ class ReplicatedTensor(PerDeviceRule):
                     severity = "warning" if is_accident and port.value.type not in given else "note"
                     advice = "give jax.jit out_shardings for it"
                     yield self.finding(severity, port, held(port.name, port.value), advice)
+
+
+def _is_held(op: Op, value: Value) -> bool:
+    """Back ends fuse broadcasts, masks and indices away; the rest here have rules of their own."""
+    is_real = value.type.dtype.startswith(("f", "bf", "c"))
+    return is_real and op.kind not in _NOT_HELD and not is_matmul(op)
 
 
 def _is_from_nothing(value: Value) -> bool:

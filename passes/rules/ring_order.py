@@ -58,7 +58,9 @@ def _rings(collective: Collective) -> list[Ring]:
 
 
 def _judge(rings: list[Ring], topology: Topology) -> tuple[Severity, str, str] | None:
-    ring, is_closed = max(rings, key=lambda each: topology.cost(*each), default=([], False))
+    ring, is_closed = max(
+        rings, key=lambda each: topology.cost(*each), default=(list[int](), False)
+    )
     hops = topology.cost(ring, is_closed)
     if hops[0] <= 1:
         return None
