@@ -44,6 +44,8 @@ class _Rope(msgspec.Struct):
     mscale: float | None = None
     mscale_all_dim: float | None = None
     truncate: bool = True
+    full_attention: Any = None
+    sliding_attention: Any = None
 
 
 class _Settings(msgspec.Struct):
@@ -99,6 +101,7 @@ def _config(given: _Settings) -> ModelConfig:
     rope = given.rope_scaling or given.rope_parameters or _Rope()
     refused = {
         f"hidden_act {given.hidden_act!r}": given.hidden_act not in ("silu", "swish"),
+        "rope_parameters for each type of layer": rope.full_attention or rope.sliding_attention,
         "mlp_bias": given.mlp_bias,
         "is_causal false": not given.is_causal,
         "quantization_config": given.quantization_config,

@@ -31,6 +31,8 @@ class View:
 
     layout: Layout
     mesh: Mesh
+    checked: bool = True
+    """Whether JAX tracks the axes along which each value varies (`check_vma`)."""
 
     def reshard(self, x: Array, source: Spec, target: Spec, partial: Axes = ()) -> Array:
         """Brings `x` to `target`, adding up the terms that the devices along `partial` hold."""
@@ -93,7 +95,7 @@ class View:
             return partition_spec(layout.spec(dims))
 
         def local(*arguments: Any) -> T:
-            return body(LocalView(layout, self.mesh), *arguments)
+            return body(LocalView(layout, self.mesh, checked), *arguments)
 
         stored = {name: partition_spec(layout.stored_spec(name)) for name in weights}
         return jax.shard_map(
