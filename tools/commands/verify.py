@@ -1,0 +1,87 @@
+"""Run a partitioned program on simulated devices, and compare its values with one device's.
+
+Devices that should hold equal replicas are compared with each other too.
+"""
+
+import argparse
+import math
+from dataclasses import fields
+
+from ...ir.errors import BadInput
+from ...lowering.options import CompileOptions, Request
+from ...lowering.verify.verdict import Verdict, VerifyOptions
+from ..arguments import add_options, add_target, chosen, request_from
+
+_COMPILE_OPTIONS_THAT_APPLY = ("partitioner", "devices", "xla_option", "jax", "timeout", "no_cache")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("table", "json"), default="table")
+    add_options(parser, VerifyOptions)
+    add_target(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ...lowering.targets import resolve
+    from ...lowering.worker import Workers
+    from ..output import as_json, progress, write_result
+
+    options, request = chosen(arguments, VerifyOptions()), request_from(arguments)
+    _check_compile_options(request.compile)
+    request = resolve(request)
+    _check(request, options)
+    with Workers() as workers, progress(f"running {request.target}"):
+        verdict = workers.call(request, "lowering.verify.job:verify", options, Verdict)
+    write_result(as_json(verdict) if arguments.format == "json" else _text(verdict), None)
+    return 0 if verdict.passed else 1
+
+
+def _check_compile_options(options: CompileOptions) -> None:
+    for field in fields(options):
+        given = getattr(options, field.name) != field.default
+        if given and field.name not in _COMPILE_OPTIONS_THAT_APPLY:
+            raise BadInput(
+                f"{_flag(field.name)} does not apply: verify runs the whole program on the CPU"
+            )
+
+
+def _check(request: Request, options: VerifyOptions) -> None:
+    def refuse(reason: str, *names: str) -> None:
+        for name in names:
+            if getattr(options, name) != getattr(VerifyOptions(), name):
+                raise BadInput(f"{_flag(name)} does not apply {reason}")
+
+    if request.content is not None:
+        raise BadInput(f"verify runs a model or a function, and {request.target} is an IR file")
+    if request.is_function:
+        refuse("to your own function", "prompt", "random_weights")
+    else:
+        refuse("to a model; give it your set-up function", "no_transfers")
+    if options.no_transfers:
+        refuse("with --no-transfers", "reference", "save", "tolerance", "seed")
+    if options.prompt is None:
+        refuse("without --prompt", "new_tokens")
+    else:
+        refuse("with --prompt", "reference", "save", "seed", "random_weights")
+    if options.new_tokens is not None and not 0 < options.new_tokens < 2**31:
+        raise BadInput(f"--new-tokens must be a positive 32-bit number, not {options.new_tokens}")
+    if not 0 <= options.seed < 2**63:
+        raise BadInput(f"--seed must be from 0 to 2**63 - 1, not {options.seed}")
+    if not 0 <= (options.tolerance or 0) < math.inf:
+        raise BadInput(f"--tolerance must be 0 or more, not {options.tolerance}")
+    if options.save is not None and not options.save.lower().endswith(".npz"):
+        raise BadInput(f"--save writes a .npz file, not {options.save!r}")
+
+
+def _text(verdict: Verdict) -> str:
+    from ..render.safe_text import printable
+
+    lines = [f"{'passed' if verdict.passed else 'FAILED'}: {verdict.summary}"]
+    if verdict.tokens is not None:
+        lines += [f"tokens: {list(verdict.tokens)}", f"text: {verdict.text!r}"]
+    lines += [f"note: {note}" for note in verdict.notes]
+    return printable("\n".join(lines), keep_lines=True) + "\n"
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
