@@ -57,7 +57,13 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         hardware=options.hardware,
         memory=module.facts.memory,
         notes=[*module.facts.notes, *caveats(program), *outcome.not_run],
+        scopes=_scopes(program),
     )
+
+
+def _scopes(program: Program) -> tuple[str, ...]:
+    locations = {op.location.name: op.location for op in program.ops}
+    return tuple(sorted({each.scope for each in locations.values()} - {""}))
 
 
 def caveats(program: Program) -> list[str]:

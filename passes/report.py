@@ -114,6 +114,8 @@ class Report:
     memory: dict[str, int] | None
     """XLA's own figures for one device, at the stage `optimized`."""
     notes: list[str]
+    scopes: tuple[str, ...] = ()
+    """Every named scope that holds an op."""
 
     @property
     def has_all_collectives(self) -> bool:
