@@ -1,0 +1,100 @@
+"""Hold the cases of shardcheck.toml to their expectations and goldens."""
+
+import argparse
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from ...ir.errors import BadInput
+from ..lint_defaults import CONFIG_NAME
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--update", action="store_true", help="write the goldens of cases whose expectations hold")
+    add("-k", metavar="PATTERN", help="run the cases that match, as in 'qwen and not gspmd'")
+    add("-j", "--jobs", type=int, metavar="N", help="cases at a time (default: the cores)")
+    add("--config", default=CONFIG_NAME, metavar="FILE", help=f"default: ./{CONFIG_NAME}")
+    add("--list", action="store_true", help="print the selected cases, and run none")
+    add(
+        "--skip-not-runnable",
+        action="store_true",
+        help="do not fail for cases that cannot run here",
+    )
+    add(
+        "--forget-releases",
+        action="store_true",
+        help="with --update, drop what goldens hold for other JAX releases",
+    )
+    add = parser.add_argument_group("in place of the keys of [defaults]").add_argument
+    add("--jax", metavar="VERSION", help="run under another JAX release")
+    add("--timeout", type=float, metavar="SECONDS", help="give up on a case after this long")
+    add("--no-cache", action="store_const", const=True, help="neither read nor write the cache")
+    add = parser.add_argument_group("output for CI").add_argument
+    add("--junit", metavar="PATH", help="write JUnit XML")
+    add("--markdown", metavar="PATH", help="write a summary in Markdown")
+    add("--github", action="store_true", help="print annotations, and add to the job's summary")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ..gate import output
+    from ..gate.config import read_suite
+    from ..gate.problems import Result
+    from ..gate.runner import Gate
+    from ..gate.selection import select
+    from ..output import progress, write_result
+    from ..render.safe_text import printable
+
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise BadInput(f"-j must be 1 or more, not {arguments.jobs}")
+    if arguments.forget_releases and not arguments.update:
+        raise BadInput("--forget-releases needs --update")
+    given = {key: getattr(arguments, key) for key in ("jax", "timeout", "no_cache")}
+    suite = read_suite(Path(arguments.config), {k: v for k, v in given.items() if v is not None})
+    cases = select(suite.cases, arguments.k)
+    if arguments.list:
+        write_result("".join(f"{case.id}\n" for case in cases), None)
+        return 0
+
+    gate = Gate(suite, arguments.update, arguments.forget_releases, arguments.jax)
+    results: list[Result] = []
+    status = 0
+    with closing(gate.run(cases, arguments.jobs or _cores())) as running:
+        for number, case in enumerate(cases, 1):
+            with progress(f"{number} of {len(cases)}: {case.id}"):
+                results.append(result := next(running))
+            is_excused = arguments.skip_not_runnable and not result.is_runnable
+            status = status if is_excused else max(status, result.status)
+            sys.stdout.write(output.as_text(result))
+            if arguments.github:
+                level = "warning" if is_excused else "error"
+                sys.stdout.writelines(output.annotations(result, suite, level))
+            sys.stdout.flush()
+
+    remarks: list[str] = []
+    # A case that was renamed and does not run must not lose the golden of its old name.
+    may_remove = arguments.update and len(cases) == len(suite.cases) and not status
+    for path in gate.orphans():
+        if may_remove:
+            path.unlink()
+        advice = "removed" if may_remove else "a clean update of all cases removes it"
+        remarks.append(f"orphan: no case has the golden {path}; {advice}")
+    if not any(result.is_runnable for result in results):
+        remarks.append("no case could run, so nothing was checked")
+        status = BadInput.status
+    summary = output.tally(results, len(suite.cases) - len(cases))
+    write_result("".join(f"{printable(line)}\n" for line in (*remarks, summary)), None)
+    if arguments.junit:
+        junit = output.as_junit(results, skip_not_runnable=arguments.skip_not_runnable)
+        write_result(junit, arguments.junit)
+    if arguments.markdown:
+        write_result(output.as_markdown(results, summary, remarks), arguments.markdown)
+    if arguments.github and (page := os.environ.get("GITHUB_STEP_SUMMARY")):
+        with open(page, "a", encoding="utf-8") as file:
+            file.write(output.as_markdown(results, summary, remarks))
+    return status
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
