@@ -12,7 +12,7 @@ from typing import Any
 from ..ir import bindings
 from ..ir.errors import BadInput, CompilerFailure
 from ..ir.mlir_attributes import value_of
-from ..ir.mlir_symbols import Entry, Symbols, signature
+from ..ir.mlir_symbols import Entry, Symbols, descendants, signature
 from ..ir.module import Module
 from . import jax_internals
 from .native_log import captured_log
@@ -22,6 +22,7 @@ _BEFORE_SCHEDULING, _AFTER_SCHEDULING = 0, 1
 _COMPILES_SO_FAR = (256, 16384, 1 << 20)
 _ONE_AT_A_TIME = threading.Lock()
 _MEMORY = ("argument", "output", "alias", "temp")
+_NO_PARTITIONER = ("xla_disable_hlo_passes", "spmd-partitioner")
 _BOOLEANS = {"true": True, "false": False}
 _EFFORTS = ("exec_time_optimization_effort", "memory_fitting_effort")
 
@@ -47,8 +48,8 @@ def propagate(module: Module, options: CompileOptions) -> Compiled:
     return _dumped(module, options, "before_spmd-partitioning")
 
 
-def optimize(module: Module, options: CompileOptions, extra: Sequence[str] = ()) -> Compiled:
-    """The back end's final module."""
+def compile_fully(module: Module, options: CompileOptions, extra: Sequence[str] = ()) -> Any:
+    """XLA's executable, which on the CPU can be run."""
     partitions, replicas = module.facts.partitions or 1, module.facts.replicas or 1
     settings = jax_internals.full_compile_options(partitions, replicas)
     if options.platform == "cuda":
@@ -60,8 +61,30 @@ def optimize(module: Module, options: CompileOptions, extra: Sequence[str] = ())
         client, devices = _cpu_client(partitions * replicas)
         compile = client.compile_and_load
     _configure(settings, module, (*extra, *options.xla_option), devices)
-    with captured_log() as log, _xla_errors():
-        executable = compile(module.mlir, bindings.xla().DeviceList(devices), settings)
+    mlir = module.mlir
+    if module.facts.stage == "partitioned" and options.platform != "cuda":
+        # The CPU compiles for several partitions only with the partitioner on, so it is skipped.
+        settings.executable_build_options.use_spmd_partitioning = True
+        settings.env_option_overrides = [*settings.env_option_overrides, _NO_PARTITIONER]
+        mlir = _without_shardings(mlir)
+    with _xla_errors():
+        return compile(mlir, bindings.xla().DeviceList(devices), settings)
+
+
+def _without_shardings(mlir: Any) -> Any:
+    """XLA would divide the shapes of arguments and results that are already local."""
+    copy = bindings.copy_of(mlir)
+    for op in descendants(copy.operation):
+        for name in ("arg_attrs", "res_attrs", "mhlo.sharding", "sdy.sharding"):
+            if name in op.attributes:
+                del op.attributes[name]
+    return copy
+
+
+def optimize(module: Module, options: CompileOptions, extra: Sequence[str] = ()) -> Compiled:
+    """The back end's final module."""
+    with captured_log() as log:
+        executable = compile_fully(module, options, extra)
     stats = executable.get_compiled_memory_stats()
     memory = {name: getattr(stats, f"{name}_size_in_bytes") for name in _MEMORY}
     memory["total"] = memory["argument"] + memory["output"] + memory["temp"] - memory["alias"]
@@ -168,6 +191,11 @@ def _open(entries: Sequence[Entry], stated: Sequence[bool] | None) -> list[bool]
     return list(stated)
 
 
+def _without_ir(message: str) -> str:
+    """MLIR's errors go on with every calling frame and the whole op."""
+    return re.split(r"\n.*: note: ", message, maxsplit=1)[0][:2000]
+
+
 @contextmanager
 def _xla_errors() -> Generator[None]:
     try:
@@ -175,4 +203,4 @@ def _xla_errors() -> Generator[None]:
     except (RuntimeError, ValueError) as error:
         if re.search(r"No such compile option|While setting option|is not a valid", str(error)):
             raise BadInput(f"bad --xla-option: {error}") from None
-        raise CompilerFailure(f"XLA refused the program: {error}") from None
+        raise CompilerFailure(f"XLA refused the program: {_without_ir(str(error))}") from None
