@@ -13,6 +13,7 @@ from .errors import CompilerFailure
 _LIBRARIES = "jaxlib.mlir._mlir_libs"
 untyped: Any = ir
 """`ir`, for the constructors whose stubs name types that they do not import."""
+PassManager: Any = import_module("jaxlib.mlir.passmanager").PassManager
 sdy: Any = import_module(f"{_LIBRARIES}._sdy")
 stablehlo: Any = import_module(f"{_LIBRARIES}._stablehlo")
 
@@ -29,7 +30,7 @@ def transforms() -> Any:
     return import_module("jaxlib._xla")
 
 
-def new_context(*, allow_unregistered: bool = True) -> ir.Context:
+def new_context(*, allow_unregistered: bool = True, interpreter: bool = True) -> ir.Context:
     registry = ir.DialectRegistry()
     import_module(f"{_LIBRARIES}._jax_mlir_ext").register_dialects(registry)
     context = ir.Context()
@@ -37,7 +38,8 @@ def new_context(*, allow_unregistered: bool = True) -> ir.Context:
     context.load_all_available_dialects()
     sdy.register_dialect(context)
     stablehlo.register_dialect(context)
-    stablehlo.register_interpreter_dialect(context)
+    if interpreter:
+        stablehlo.register_interpreter_dialect(context)
     import_module(f"{_LIBRARIES}._chlo").register_dialect(context)
     import_module(f"{_LIBRARIES}._mlirHlo").register_mhlo_dialect(context)
     context.allow_unregistered_dialects = allow_unregistered
@@ -53,8 +55,7 @@ def register_passes() -> None:
 def run_passes(module: ir.Module, pipeline: str) -> None:
     """Runs native passes in place. Op handles taken earlier must not be used afterwards."""
     try:
-        manager: Any = import_module("jaxlib.mlir.passmanager").PassManager
-        manager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
+        PassManager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
     except ir.MLIRError as error:
         raise CompilerFailure(str(error)) from None
 

@@ -20,8 +20,8 @@ def compiler_settings(options: CompileOptions) -> tuple[object, ...]:
 
 
 def request_key(request: Request, *parts: object) -> str | None:
-    """None for a user's function, which only tracing can tell about, or with the cache off."""
-    if request.is_function or request.compile.no_cache:
+    """None with the cache off, or if users' code has a say: their function, or their passes."""
+    if request.is_function or request.compile.pipeline or request.compile.no_cache:
         return None
     options = request.compile
     if request.config:

@@ -1,6 +1,7 @@
 """Captures what XLA's C++ writes to descriptor 2."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
@@ -23,3 +24,19 @@ def captured_log() -> Generator[list[str | None]]:
         text = os.pread(descriptor, os.fstat(descriptor).st_size - start, start)
     silenced = os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("2", "3") and not worker_log
     captured.append(None if silenced else text.decode(errors="replace"))
+
+
+@contextmanager
+def announced(doing: str) -> Generator[None]:
+    """In a worker, a crash's message starts with `doing`. Otherwise the user sees the log."""
+    if worker_log is None:
+        yield
+        return
+    start = os.lseek(worker_log, 0, os.SEEK_END)
+    header = start + os.write(worker_log, f"{doing}\n".encode(errors="replace"))
+    try:
+        yield
+    finally:
+        text = os.pread(worker_log, os.fstat(worker_log).st_size - header, header)
+        os.ftruncate(worker_log, os.lseek(worker_log, start, os.SEEK_SET))
+        sys.stderr.write(text.decode(errors="replace"))

@@ -43,6 +43,9 @@ class CompileOptions:
     devices: int | None = option(None, "simulated devices for your function (default: 8)", "N")
     hosts: int = option(1, "spread a GPU back end's devices over N hosts", "N")
     xla_option: tuple[str, ...] = option((), "an XLA compiler option", "K=V")
+    pipeline: tuple[str, ...] = option(
+        (), "passes to run on the IR at that stage, written as for `shardcheck opt`", "PASSES"
+    )
     jax: str | None = option(None, "run under another JAX release", "VERSION")
     module: str | None = option(None, "the module to read from a dump folder or a log", "NAME")
     split_input_file: bool = option(False, "read each part between '// -----' lines on its own")

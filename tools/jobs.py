@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from importlib import import_module
 
 import msgspec
@@ -18,13 +19,27 @@ from .service import Dump, DumpStyle, report_key
 
 
 def report(request: Request, checks: CheckOptions) -> msgspec.Raw:
-    subject = Subject(request)
+    subject = _subject(request)
     # For other targets the command has already looked in the cache.
     name = report_key(request, checks) if request.is_function else None
-    return msgspec.Raw(cache.remember(name and subject.key(name), lambda: _report(subject, checks)))
+    key = name and subject.key(name)
+    return msgspec.Raw(cache.remember(key, lambda: _report(subject, request, checks)))
 
 
-def _report(subject: Subject, checks: CheckOptions) -> bytes:
+def _subject(request: Request) -> Subject:
+    """What goes into a pipeline does not depend on it, and so can still come from the cache."""
+    return Subject(replace(request, compile=replace(request.compile, pipeline=())))
+
+
+def _after_pipeline(modules: list[Module], request: Request) -> list[Module]:
+    if not request.compile.pipeline:
+        return modules
+    from .opt.pipeline import apply_pipeline
+
+    return apply_pipeline(modules, request.compile.pipeline)
+
+
+def _report(subject: Subject, request: Request, checks: CheckOptions) -> bytes:
     _ = subject.inputs
     with ThreadPoolExecutor(1) as background:
         # XLA releases the interpreter while it partitions, which hides this start-up.
@@ -34,6 +49,7 @@ def _report(subject: Subject, checks: CheckOptions) -> bytes:
     from ..passes.facts import build_report
 
     load_plugins(checks.plugin)
+    modules = _after_pipeline(modules, request)
     has_plugins = checks.plugin or installed_plugins()
     with users_code("a rule") if has_plugins else nullcontext():
         built = [build_report(module, checks, jax_internals.version()) for module in modules]
@@ -50,7 +66,7 @@ def _load_analyses() -> None:
 
 
 def dump(request: Request, style: DumpStyle) -> Dump:
-    modules = Subject(request).modules
+    modules = _after_pipeline(_subject(request).modules, request)
     texts = [_text(module, style) for module in modules]
     notes = tuple(note for module in modules for note in module.facts.notes)
     return Dump("\n// -----\n\n".join(texts), any(map(_stays_hlo, modules)), notes)

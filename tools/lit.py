@@ -41,7 +41,7 @@ def configure(config: Any) -> None:
     config.test_source_root = str(root)
     config.test_exec_root = str(root / "Output")
     config.environment |= {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-    config.environment |= {"PATH": _search_path(), "SHARDCHECK_CACHE": str(cache.folder())}
+    config.environment |= {"PATH": search_path(), "SHARDCHECK_CACHE": str(cache.folder())}
     config.substitutions.append((_FILECHECK_AS_A_WORD, shlex.join(filecheck)))
     config.substitutions.append(("%python", shlex.quote(sys.executable)))
     config.available_features |= features() | ({"llvm-filecheck"} if is_llvm else set())
@@ -62,7 +62,7 @@ def find_filecheck() -> tuple[list[str], bool]:
     """The command, and whether it is LLVM's. The variable holds `llvm`, `python` or a program."""
     wanted = os.environ.get(FILECHECK_VARIABLE, "")
     if wanted not in ("", "llvm", "python"):
-        if not (program := shutil.which(wanted, path=_search_path())):
+        if not (program := shutil.which(wanted, path=search_path())):
             raise BadInput(f"{FILECHECK_VARIABLE} is {wanted!r}: not llvm, python or a program")
         return [program], Path(program).name != "filecheck"
     if wanted != "python" and (program := _llvm_filecheck()):
@@ -76,7 +76,7 @@ def _llvm_filecheck() -> str | None:
     """`FileCheck`, or else the newest `FileCheck-N`, which is how Debian names it."""
     programs = [
         program
-        for folder in filter(None, _search_path().split(os.pathsep))
+        for folder in filter(None, search_path().split(os.pathsep))
         for program in Path(folder).glob("FileCheck*")
         if re.fullmatch(r"FileCheck(-\d+)?", program.name) and os.access(program, os.X_OK)
     ]
@@ -84,7 +84,7 @@ def _llvm_filecheck() -> str | None:
     return best and str(best)
 
 
-def _search_path() -> str:
+def search_path() -> str:
     """This environment's commands come first, whether or not it is activated."""
     return os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
 

@@ -1,10 +1,13 @@
 """Loads users' passes and rules, from files and from installed packages."""
 
+import os
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 ENTRY_POINT_GROUP = "shardcheck.passes"
+
+_loaded: set[str] = set()
 
 
 @cache
@@ -21,4 +24,7 @@ def load_plugins(sources: Iterable[str]) -> None:
         with users_code(f"loading the plugin {entry.value}"):
             registry.add(entry.load())
     for source in sources:
-        registry.add(load_module(source))
+        # Options and pipelines may both name a file, which must not define its passes twice.
+        if (identity := os.path.realpath(source)) not in _loaded:
+            registry.add(load_module(source))
+            _loaded.add(identity)

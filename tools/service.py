@@ -47,10 +47,10 @@ def dump(workers: Workers, request: Request, style: DumpStyle = "locations") -> 
 
 
 def report_key(request: Request, checks: CheckOptions) -> str | None:
-    """What a report depends on besides the IR; None with users' rules, whose code is unknown."""
+    """What a report depends on besides the IR; None with users' passes, whose code is unknown."""
     from .plugins import installed_plugins
 
-    if checks.plugin or installed_plugins():
+    if checks.plugin or request.compile.pipeline or installed_plugins():
         return None
     paths = (Path(request.folder, name) for name in (checks.supported, checks.hardware) if name)
     return cache.key(checks, *(path.read_bytes() for path in paths if path.is_file()))

@@ -19,7 +19,8 @@ def main(words: Sequence[str]) -> int:
     with Workers() as workers:
         outcome = workers.call(_read(line.request), "tools.opt.job:run", line.invocation, Outcome)
     for error in outcome.errors:
-        say(error)
+        is_located = error.startswith((line.request.target + ":", "<stdin>:"))
+        say(error if is_located else f"shardcheck opt: error: {error}")
     write_result(outcome.analyses, None)
     if not outcome.status or line.output in (None, "-"):
         write_result(outcome.output, line.output)

@@ -1,25 +1,132 @@
 """What `shardcheck opt` does, in a worker."""
 
-from ...ir.errors import BadInput
-from ...ir.printing import mlir_text
-from ...lowering.files import read_modules
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+from jaxlib.mlir import ir
+
+from ...ir import bindings
+from ...ir.errors import BadInput, ShardcheckError
+from ...ir.module import Module
+from ...ir.parsing import unwrapped
+from ...ir.text_parts import Part
+from ...lowering.files import file_name
 from ...lowering.options import Request
-from ...passes import registry
-from ...passes.base import Analysis, Pass, Rule
-from ..plugins import load_plugins
+from ..output import say
+from . import diagnostics
+from .diagnostics import Diagnostic
+from .inputs import modules_in, parts_of
 from .options import Invocation, Outcome
-from .python_passes import analyse, instantiate
+from .pipeline import Pipeline, Run, as_mlir
+from .printing import ir_text, timing_report
 
 
 def run(request: Request, invocation: Invocation) -> Outcome:
-    load_plugins(invocation.run.plugin)
-    known, texts = registry.passes(Pass), list[str]()
-    for module in read_modules(request, request.content or b""):
-        lines: list[str] = []
-        for step in invocation.steps:
-            made = step.name in known and instantiate(known[step.name], step)
-            if not isinstance(made, Analysis | Rule):
-                raise BadInput(f"{step.name} is not an analysis or a rule")
-            lines += analyse(made, module)
-        texts.append("\n".join(lines) + "\n" if lines else mlir_text(module, locations=False))
-    return Outcome("// -----\n".join(texts).encode(), "", [], 0)
+    return _Job(request, invocation).run()
+
+
+class _Job:
+    def __init__(self, request: Request, invocation: Invocation) -> None:
+        self._request, self._file = request, file_name(request)
+        self._options, self._printing = invocation.run, invocation.printing
+        self._pipeline = pipeline = Pipeline(invocation)
+        self._ends_in_analysis = any(map(pipeline.is_analysis, pipeline.steps[-1:]))
+        self._only_analyses = self._ends_in_analysis and all(
+            map(pipeline.is_analysis, pipeline.steps)
+        )
+        if self._options.check_meaning and all(map(pipeline.is_analysis, pipeline.steps)):
+            raise BadInput("--check-meaning needs a pass that changes the module")
+        self._errors: list[str] = []
+        self._status = 0
+
+    def run(self) -> Outcome:
+        start = time.perf_counter()
+        runs = [run for part in parts_of(self._request) for run in self._run_part(part)]
+        texts = ["".join(f"{line}\n" for line in run.lines) if run else "" for run in runs]
+        marker = self._printing.output_split_marker
+        separator = f"{marker}\n" * bool(marker)
+        if self._ends_in_analysis:
+            output, analyses = separator.join(texts).encode(errors="backslashreplace"), ""
+        else:
+            if self._printing.emit_bytecode and len(runs) > 1:
+                raise BadInput(f"bytecode holds one module, and {self._file} has {len(runs)}")
+            printed = (self._printed(run.module) if run else b"" for run in runs)
+            output, analyses = separator.encode().join(printed), "".join(texts)
+        if self._options.mlir_timing:
+            rows = [*zip(map(str, self._pipeline.steps), self._pipeline.seconds, strict=True)]
+            rest = time.perf_counter() - start - sum(self._pipeline.seconds)
+            say(timing_report([*rows, ("Rest", rest)]))
+        return Outcome(output, analyses, self._errors, self._status)
+
+    def _run_part(self, part: Part | None) -> list[Run | None]:
+        """None stands for a part that failed, which leaves the others to run."""
+        emitted: list[Diagnostic] = []
+        failure, verifying = None, self._options.verify_diagnostics
+        runs: list[Run | None] = [None]
+        try:
+            runs = [*self._run_modules(part, emitted)]
+        except ShardcheckError as error:
+            failure = error
+        is_diagnosed = failure and isinstance(failure.__cause__, ir.MLIRError)
+        if failure and not (verifying and is_diagnosed):
+            self._fail(str(failure), failure.status)
+        elif verifying:
+            only_expected = verifying == "only-expected"
+            for each in diagnostics.mismatches(
+                part or Part(""), emitted, only_expected=only_expected
+            ):
+                self._fail(each.describe(self._file), 1)
+        for each in () if verifying else _not_in(failure, emitted):
+            say(each.describe(self._file))
+        return runs
+
+    def _run_modules(self, part: Part | None, emitted: list[Diagnostic]) -> list[Run]:
+        # Analyses read what `report` reads.
+        lenient = self._options.allow_unregistered_dialect or self._only_analyses
+        # sdy_opt lacks StableHLO's interpreter dialect, so its tests use those ops as unknown ones.
+        as_unknown = lenient and part and '"interpreter.' in part.text
+        context = bindings.new_context(allow_unregistered=lenient, interpreter=not as_unknown)
+        with_ops = self._printing.mlir_print_op_on_diagnostic
+        with ExitStack() as stack:
+            stack.enter_context(diagnostics.collected(context, emitted, with_ops=with_ops))
+            modules = modules_in(part, self._request, context)
+            if any(map(self._pipeline.is_analysis, self._pipeline.steps)):
+                modules = [each for module in modules for each in _taken_apart(module)]
+            others = {m.content.context for m in modules if not isinstance(m.content, bytes)}
+            for other in others - {context}:
+                stack.enter_context(diagnostics.collected(other, emitted, with_ops=with_ops))
+            return [self._run_module(module) for module in modules]
+
+    def _run_module(self, module: Module) -> Run:
+        run = Run(module)
+        if not self._options.check_meaning:
+            self._pipeline.run(run)
+            return run
+        from .meaning import MeaningCheck
+
+        check = MeaningCheck(module, self._options)
+        self._pipeline.run(run, check.after)
+        say(check.conclusion())
+        return run
+
+    def _printed(self, module: Module) -> bytes:
+        mlir = as_mlir(module)
+        if self._printing.emit_bytecode:
+            return bindings.bytecode(mlir)
+        return f"{ir_text(mlir, self._printing, self._file)}\n".encode()
+
+    def _fail(self, message: str, status: int) -> None:
+        self._errors.append(message)
+        self._status = max(self._status, status)
+
+
+def _taken_apart(module: Module) -> list[Module]:
+    """An analysis of the module that the parser puts around several would count them as one."""
+    if isinstance(module.content, bytes):
+        return [module]
+    return [replace(module, content=each) for each in unwrapped(module.content)]
+
+
+def _not_in(failure: ShardcheckError | None, emitted: list[Diagnostic]) -> list[Diagnostic]:
+    return [each for each in emitted if not failure or each.message not in str(failure)]

@@ -2,10 +2,11 @@
 
 import mmap
 import re
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from jaxlib.mlir import ir
-from jaxlib.mlir.passmanager import PassManager
 
 from ...ir import bindings
 from ...ir.errors import BadInput
@@ -14,21 +15,21 @@ from .steps import Step
 _UNKNOWN = "does not refer to a registered pass"
 _RESTRICTED = re.compile(r"restricted to '([\w.]+)'")
 _C_STRING = re.compile(rb"\0([a-z][a-z0-9]*(?:-[a-z0-9]+)+)(?=\0)")
-_ONE_WORD_NAMES = ("canonicalize", "cse", "inline", "sccp")
+_ONE_WORD_NAMES = ("canonicalize", "cse", "inline", "mem2reg", "sccp", "sroa")
 
 
 def is_native(name: str, context: ir.Context) -> bool:
     try:
-        PassManager.parse(f"any({name})", context)
+        bindings.PassManager.parse(f"any({name})", context)
     except ValueError as error:
         return _UNKNOWN not in str(error)
     return True
 
 
-def pass_manager(step: Step, context: ir.Context) -> PassManager:
+def pass_manager(step: Step, context: ir.Context) -> Any:
     """A pass that runs on functions, say, is nested in them, as under mlir-opt."""
     try:
-        return PassManager.parse(f"builtin.module({step})", context)
+        return bindings.PassManager.parse(f"builtin.module({step})", context)
     except ValueError as error:
         if (needed := _RESTRICTED.search(str(error))) and not step.anchors:
             return pass_manager(Step(step.name, step.options, (needed[1],)), context)
@@ -39,7 +40,7 @@ def pass_manager(step: Step, context: ir.Context) -> PassManager:
 
 def option_names(name: str, context: ir.Context) -> list[str]:
     try:
-        text = str(PassManager.parse(f"any({name})", context))
+        text = str(bindings.PassManager.parse(f"any({name})", context))
     except ValueError:
         return []
     is_one_pass = text.startswith(f"any({name}{{")
@@ -55,3 +56,7 @@ def native_names() -> list[str]:
             words.update(_C_STRING.findall(data))
     names = {*_ONE_WORD_NAMES, *map(bytes.decode, words)}
     return sorted(name for name in names if is_native(name, context))
+
+
+def jaxlib_release() -> str:
+    return import_module("jaxlib.version").__version__

@@ -7,6 +7,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import msgspec
 from jaxlib.mlir import ir
 
+from ...ir.bindings import untyped
 from ...ir.errors import BadInput, unknown
 from ...ir.module import Module
 from ...lowering.user_function import users_code
@@ -30,7 +31,9 @@ def instantiate(kind: type[Pass], step: Step) -> Pass:
             if not (field := known.get(key.replace("_", "-"))):
                 raise unknown(f"option of {step.name}", key, known)
             try:
-                given[field.name] = _value(text if equals else None, _type_of(kind, field.name))
+                given[field.name] = _value(
+                    text if equals else None, get_type_hints(kind)[field.name]
+                )
             except ValueError as error:
                 raise BadInput(f"bad option {setting!r} of {step.name}: {error}") from None
         for key, field in known.items():
@@ -51,13 +54,8 @@ def analyse(analysis: Analysis | Rule, module: Module) -> list[str]:
 
 
 def rewrite(rewriting: Rewrite, mlir: ir.Module) -> None:
-    with users_code(f"the pass {rewriting.name}"), mlir.context, ir.Location.unknown():
+    with users_code(f"the pass {rewriting.name}"), mlir.context, untyped.Location.unknown():
         rewriting.apply(mlir)
-
-
-def _type_of(kind: type[Pass], name: str) -> Any:
-    """A field's type, which `from __future__ import annotations` leaves as text."""
-    return get_type_hints(kind)[name]
 
 
 def _value(text: str | None, type: Any) -> Any:

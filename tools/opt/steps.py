@@ -8,6 +8,8 @@ from ...ir.errors import BadInput
 from ...ir.limits import MAX_NESTING
 
 EXTERNAL = "exec"
+PLUGIN = "plugin"
+"""Not a pass: it loads the file that defines some."""
 
 _ELEMENT = re.compile(r"([\w.\-]+)\s*(?:\{(.*)\}|\((.*)\))?", re.DOTALL)
 _AS_A_FLAG = re.compile(r"-{0,2}(\w[\w.\-]*)(?:=(.*))?", re.DOTALL)
