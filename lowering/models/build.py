@@ -2,12 +2,14 @@
 """One `jax.jit` over a whole step of a model, with abstract arguments."""
 
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
+from jax.extend import source_info_util
 from jax.sharding import Mesh
 
 from ...ir.errors import BadInput
@@ -23,11 +25,21 @@ from .views import View
 
 Step = tuple[Any, tuple[Any, ...]]
 
+# So that an op's source is the line of the model that asked for it, and not of the plumbing.
+for _plumbing in ("projection.py", "replay.py", "views.py"):
+    source_info_util.register_exclusion(str(Path(__file__).with_name(_plumbing)))
+
 
 def build(config: ModelConfig, options: ModelOptions, backend: str = "cpu") -> Traceable:
     layout = plan_layout(config, options)
     if options.moe == "megablox" and backend != "tpu":
         raise BadInput("--moe megablox is a TPU kernel; add --backend tpu, which needs no TPU")
+    gspmd = not cast(Any, jax.config).jax_use_shardy_partitioner
+    if options.moe == "ragged" and backend != "cpu" and gspmd and layout.mesh.size > 1:
+        raise BadInput(
+            "--moe ragged for a TPU or GPU aborts XLA under GSPMD, because only Shardy partitions "
+            "ragged_dot; use --partitioner shardy, or another --moe"
+        )
     return build_step(layout)
 
 

@@ -23,8 +23,8 @@ def ragged(
 ) -> Array:
     """Each device sees the tokens of the whole expert axis and serves those of its own experts."""
     tokens = "expert_batch seq hidden"
-    x, choices, gates = (view.move(value, TOKENS, tokens) for value in (x, choices, gates))
     x = view.share(x, "expert_ffn")
+    x, choices, gates = (view.move(value, TOKENS, tokens) for value in (x, choices, gates))
     own = experts.count // view.parts("experts")
     # Its own experts come first. The other rows lie past the last group, and give zeros.
     choices = (choices - view.start("experts", own)) % experts.count

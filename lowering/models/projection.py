@@ -63,7 +63,8 @@ def project(
         return lax.dot_general(x, weight, (indices(summed), indices(stacked)))
 
     product = multiply
-    if layout.options.mode == "train" and layout.axes("fsdp") and not layout.options.scan:
+    rematerialised = layout.options.scan and "vocab" not in weight_dims
+    if layout.options.mode == "train" and layout.axes("fsdp") and not rematerialised:
         # Gather again for the backward pass, or every layer's whole weight stays alive until then.
         product = typed_jax.checkpoint(multiply, static_argnums=0)
 

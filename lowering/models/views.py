@@ -94,17 +94,18 @@ class View:
         def spec(dims: str) -> PartitionSpec:
             return partition_spec(layout.spec(dims))
 
-        def local(*arguments: Any) -> T:
-            return body(LocalView(layout, self.mesh, checked), *arguments)
+        def local(values: list[Any], parts: list[Array]) -> T:
+            view = LocalView(layout, self.mesh, checked)
+            return body(view, dict(zip(weights, parts, strict=True)), *values)
 
-        stored = {name: partition_spec(layout.stored_spec(name)) for name in weights}
+        stored = [partition_spec(layout.stored_spec(name)) for name in weights]
         return jax.shard_map(
             local,
             mesh=self.mesh,
-            in_specs=(stored, *(spec(dims) for _, dims in inputs)),
+            in_specs=([spec(dims) for _, dims in inputs], stored),
             out_specs=jax.tree.map(spec, results),
             check_vma=checked,
-        )(weights, *(value for value, _ in inputs))
+        )([value for value, _ in inputs], list(weights.values()))
 
     def block(
         self, body: Callable[..., T], weights: Weights, *inputs: tuple[Any, str], results: Any

@@ -1,10 +1,11 @@
+import re
 from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
 from jax.sharding import PartitionSpec as P
-from models.tiny import CHECKPOINTS
+from models.tiny import CHECKPOINTS, use_partitioner
 
 from shardcheck.ir.errors import BadInput
 from shardcheck.lowering.models.adamw import adamw
@@ -131,3 +132,17 @@ def test_adamw_first_step_follows_the_sign_of_the_gradient():
     state = {"step": np.int32(0), "momentum": zeros, "variance": zeros}
     params, _ = adamw({"w": np.float32([0, 1])}, {"w": np.float32([-5, 0.01])}, state)
     np.testing.assert_allclose(params["w"], [3e-4, 1 - 3e-4 * (1 + 0.1)], rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["tpu", "h100"])
+def test_ragged_dot_is_refused_where_it_would_abort_xla(backend):
+    with use_partitioner("gspmd"), pytest.raises(BadInput, match="only Shardy partitions"):
+        build(PRESETS[MIXTRAL], ModelOptions(moe="ragged"), backend)
+
+
+def test_megablox_lowers_to_kernels_forward_and_backward():
+    program = build(PRESETS[MIXTRAL], ModelOptions(moe="megablox", mode="train", layers=1), "tpu")
+    text = program.function.trace(*program.args).lower(lowering_platforms=("tpu",)).as_text()
+    # Three products, each with a gradient for its rows and one for its weights.
+    assert len(re.findall(r"call @t?gmm", text)) == 9
+    assert "tpu_custom_call" in text and text.count("@ragged_all_to_all") >= 4
