@@ -3,6 +3,7 @@
 None of it needs `import jax`. jaxlib's private module names appear only here.
 """
 
+from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
@@ -30,15 +31,16 @@ def transforms() -> Any:
     return import_module("jaxlib._xla")
 
 
-def new_context(*, allow_unregistered: bool = True, interpreter: bool = True) -> ir.Context:
+def new_context(*, allow_unregistered: bool = True, without: Collection[str] = ()) -> ir.Context:
     registry = ir.DialectRegistry()
     import_module(f"{_LIBRARIES}._jax_mlir_ext").register_dialects(registry)
     context = ir.Context()
     context.append_dialect_registry(registry)
     context.load_all_available_dialects()
-    sdy.register_dialect(context)
+    if "sdy" not in without:
+        sdy.register_dialect(context)
     stablehlo.register_dialect(context)
-    if interpreter:
+    if "interpreter" not in without:
         stablehlo.register_interpreter_dialect(context)
     import_module(f"{_LIBRARIES}._chlo").register_dialect(context)
     import_module(f"{_LIBRARIES}._mlirHlo").register_mhlo_dialect(context)

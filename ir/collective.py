@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .errors import BadInput
 from .graph import Op, Transfer, Value
 from .groups import Groups, axes_of_groups, axes_of_pairs, groups_along
 from .mesh import Axis, Mesh, size_of
@@ -137,5 +138,7 @@ class Collective:
 def find_collectives(program: Program) -> list[Collective]:
     sites: dict[object, list[Op]] = {}
     for op in program.collective_ops:
+        if not (op.operands and op.results):
+            raise BadInput(f"a {op.name} in {program.name} has no operand or no result")
         sites.setdefault(op.identity, []).append(op)
     return [Collective(program, ops) for ops in sites.values()]

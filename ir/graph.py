@@ -186,4 +186,4 @@ class Op:
     def text(self) -> str:
         """The op on one line, for people."""
         operands = ", ".join(str(value.type) for value in self.operands)
-        return f"{self.name}({operands}) -> {', '.join(str(each.type) for each in self.results)}"
+        return f"{self.kind}({operands}) -> {', '.join(str(each.type) for each in self.results)}"

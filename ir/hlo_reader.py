@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
+from google.protobuf.message import DecodeError
+
 from . import hlo_attributes, hlo_proto
+from .errors import BadInput
 from .graph import CUSTOM_CALL_KINDS, Body, Op, Transfer, Value
 from .hlo_attributes import Locations, Shape
 from .limits import check_call_graph
@@ -108,7 +111,11 @@ def read_hlo(
     serialized: bytes, partitions: int | None, replicas: int | None, file: str | None
 ) -> Program:
     """The proto does not hold the numbers of partitions and replicas, so they come beside it."""
-    return _Reader(hlo_proto.decode("Module", serialized), file).read(partitions, replicas)
+    try:
+        return _Reader(hlo_proto.decode("Module", serialized), file).read(partitions, replicas)
+    except (LookupError, ValueError, DecodeError) as error:
+        # XLA's parser does not check that tuples, calls and loops fit their operands.
+        raise BadInput(f"{file or 'the HLO'} is not well formed: {error}") from None
 
 
 class _Reader:
@@ -245,6 +252,12 @@ class _Reader:
             op.bodies = (Body(op), Body(op))
             for inner, callee in zip(op.bodies, reversed(callees), strict=True):
                 self._read_body(callee, inner, [_arguments(inner, shape)], caller)
+            condition, loop = op.bodies
+            if (
+                not len(op.operands) == len(loop.arguments) == len(loop.results)
+                or not condition.results
+            ):
+                raise ValueError(f"the loop {instruction.name} does not return what it takes")
         elif opcode == "conditional":
             op.bodies = [Body(op) for _ in callees]
             for inner, callee, operand in zip(op.bodies, callees, operands[1:], strict=True):

@@ -14,9 +14,10 @@ from .module import Facts
 def hlo_to_mlir(serialized: bytes, facts: Facts) -> ir.Module:
     try:
         converted = bindings.xla().mlir.hlo_to_stablehlo(_with_listed_groups(serialized))
-    except RuntimeError as error:
-        raise BadInput(f"XLA cannot express this HLO as StableHLO: {error}") from None
-    module: ir.Module = untyped.Module.parse(converted, bindings.new_context())
+        module: ir.Module = untyped.Module.parse(converted, bindings.new_context())
+    except (RuntimeError, ir.MLIRError) as error:
+        reason = str(error).partition("\n note: ")[0]
+        raise BadInput(f"XLA cannot express this HLO as StableHLO: {reason}") from None
     # The converter leaves a second, uncalled copy of every loop body.
     bindings.run_passes(module, "symbol-dce")
     with module.context:

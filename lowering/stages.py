@@ -6,12 +6,12 @@ from jaxlib.mlir import ir
 
 from ..ir import bindings
 from ..ir.errors import BadInput
-from ..ir.graph import COLLECTIVE_KINDS
-from ..ir.mlir_attributes import location, tensor_type
-from ..ir.mlir_symbols import Symbols, descendants, signature
+from ..ir.mlir_attributes import tensor_type
+from ..ir.mlir_symbols import Symbols, signature
 from ..ir.module import Module, Slot
 from . import jax_internals, xla
 from .options import CompileOptions
+from .preparation import prepared
 
 PROPAGATE = "sdy-propagation-pipeline"
 _EXPLICIT = f"{PROPAGATE},sdy-export-pipeline{{enable-insert-explicit-collectives=true}}"
@@ -23,10 +23,10 @@ def at_stage(module: Module, options: CompileOptions) -> Module:
     if module.facts.file:
         current = module.program.stage
         if wanted == "optimized" and current == "partitioned":
-            return _compile(_prepared(module, options), options)
+            return _compile(prepared(module, options), options)
         if wanted in ("input", "lowered", current) or current not in ("lowered", "propagated"):
             return module
-        module = _prepared(module, options)
+        module = prepared(module, options)
     if wanted in ("input", "lowered"):
         return module
     if wanted == "explicit" and module.facts.partitioner == "gspmd":
@@ -72,44 +72,3 @@ def _slots(module: Module) -> tuple[tuple[Slot, ...] | None, tuple[Slot, ...] | 
         for entries in signature(Symbols(module.mlir).main)
     )
     return arguments, results
-
-
-def _prepared(module: Module, options: CompileOptions) -> Module:
-    """A file's module, as XLA needs it: with a `@main`, and with the counts that it implies."""
-    program, file = module.program, module.facts.file
-    if options.partitioner and program.partitioner not in (None, options.partitioner):
-        raise BadInput(
-            f"--partitioner is {options.partitioner}, "
-            f"but {file} is annotated for {program.partitioner}"
-        )
-    mlir = bindings.copy_of(module.mlir)
-    symbols = Symbols(mlir)
-    if symbols.main is None:
-        if len(program.functions) > 1:
-            raise BadInput(
-                f"{file} has {len(program.functions)} functions and no @main to compile; "
-                "read it as it is with --stage input"
-            )
-        ir.SymbolTable.set_symbol_name(symbols.roots()[0], "main")
-    _name_collectives(mlir)
-    replicas = program.replicas or 1
-    facts = replace(
-        module.facts,
-        name=program.name,
-        stage=program.stage,
-        partitioner=program.partitioner or "gspmd",
-        mesh=program.declared_mesh or symbols.largest_mesh(),
-        partitions=max(program.devices // replicas, 1),
-        replicas=replicas,
-    )
-    if facts.mesh and facts.mesh.size > program.devices:
-        facts = replace(facts, partitions=facts.mesh.size // replicas)
-    return Module(mlir, facts)
-
-
-def _name_collectives(mlir: ir.Module) -> None:
-    """Names hand-written collectives as JAX does, to tell them from the partitioner's later."""
-    for op in descendants(mlir.operation):
-        kind = op.name.partition(".")[2]
-        if kind in COLLECTIVE_KINDS and not location(op.location).name:
-            op.location = bindings.untyped.Location.name(kind, op.location, mlir.context)

@@ -33,12 +33,17 @@ for folder in extra_path:
 spec = importlib.util.spec_from_file_location("shardcheck", package + "/__init__.py")
 sys.modules["shardcheck"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["shardcheck"])
+if extra_path:
+    from shardcheck.lowering.rebuilt_packages import serve_imports_from
+    serve_imports_from(extra_path)
 from shardcheck.lowering.worker_process import serve
 serve(int(channel), int(output))
 """
 # Nothing probes for hardware, and XLA's warnings, which a rule reads, stay on.
 _PINNED = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "TF_CPP_MIN_LOG_LEVEL": "1"}
-_NOISE = re.compile(r"^\s*@ +0x|\*\*\* Check failure|GSPMD sharding propagation is going|libtpu")
+_NOISE = re.compile(
+    r"^\s*@ +0x|\*\*\* (Check fail|Begin stack|End stack)|GSPMD sharding propagation is going|libtpu"
+)
 _LOG_LINES = 30
 
 
@@ -92,7 +97,9 @@ class _Worker:
     def _log_since(self, start: int) -> str:
         size = os.fstat(self._log.fileno()).st_size
         text = os.pread(self._log.fileno(), size - start, start).decode(errors="replace")
-        lines = [line[:2000] for line in text.splitlines() if line and not _NOISE.search(line)]
+        lines = [
+            line[:2000] for line in text.splitlines() if line.strip() and not _NOISE.search(line)
+        ]
         return "".join(f"\n{line}" for line in lines[-_LOG_LINES:])
 
     def stop(self) -> None:

@@ -26,6 +26,7 @@ _PRIMITIVES = {
     "collective_permute": ("collective_permute", "ppermute"),
     "collective_broadcast": ("collective_broadcast", "pbroadcast"),
 }
+_WRAPPERS = ("remat", "checkpoint", "while", "closed_call")
 _SEARCHED_OPS = 64
 
 
@@ -86,14 +87,19 @@ def _needs_reshard(reshard: Op) -> Op:
     while producer and producer.kind in MOVES and producer.location == own:
         operand = data_operand(producer.results[0])
         producer = operand and operand.op
-    if own.frames and not (producer and producer.location == own):
+    if _is_telling(own) and not (producer and producer.location == own):
         return reshard
 
     def is_on_the_way(op: Op) -> bool:
-        return not op.location.frames or (op.kind in MOVES and op.location == own)
+        return not _is_telling(op.location) or (op.kind in MOVES and op.location == own)
 
     consumers = islice(uses(reshard.results, is_on_the_way), _SEARCHED_OPS)
     return next((op for _, op in consumers if op.kind != "return"), reshard)
+
+
+def _is_telling(location: Location) -> bool:
+    """A call or a loop only hands the data on, to an op inside it that needs it."""
+    return bool(location.frames) and not location.primitive.startswith(_WRAPPERS)
 
 
 def _nearest_with_line(start: Op) -> Op | None:

@@ -121,7 +121,9 @@ def _ir(collective: Collective) -> str:
     shown = [",".join(map(str, ids[:8])) + ",..." * (len(ids) > 8) for ids in groups[:8]]
     listed = ",".join(f"{{{ids}}}" for ids in shown) + ",..." * (len(groups) > 8)
     label = "source_target_pairs" if collective.kind == "collective_permute" else "replica_groups"
-    dimensions = "".join(f", dimension={index}" for index in collective.transfer.dimensions)
+    dimensions = "".join(
+        f", dimension={index}" for index in dict.fromkeys(collective.transfer.dimensions)
+    )
     return f"{collective.op.text()}, {label}={{{listed}}}{dimensions}"
 
 

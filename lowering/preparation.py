@@ -1,0 +1,90 @@
+"""Makes a module that was read from a file fit to be compiled."""
+
+from dataclasses import replace
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from ..ir import bindings
+from ..ir.errors import BadInput
+from ..ir.mlir_attributes import location
+from ..ir.mlir_symbols import Symbols, descendants
+from ..ir.module import Module
+from .options import CompileOptions
+
+
+def prepared(module: Module, options: CompileOptions) -> Module:
+    """A file's module, as XLA needs it: with a `@main`, and with the counts that it implies."""
+    program, file = module.program, module.facts.file
+    if options.partitioner and program.partitioner not in (None, options.partitioner):
+        raise BadInput(
+            f"--partitioner is {options.partitioner}, "
+            f"but {file} is annotated for {program.partitioner}"
+        )
+    mlir = bindings.copy_of(module.mlir)
+    symbols = Symbols(mlir)
+    if symbols.main is None:
+        if len(program.functions) > 1:
+            raise BadInput(
+                f"{file} has {len(program.functions)} functions and no @main to compile; "
+                "read it as it is with --stage input"
+            )
+        ir.SymbolTable.set_symbol_name(symbols.roots()[0], "main")
+    for op in descendants(mlir.operation)[1:]:
+        _name(op)
+        if op.name == "sdy.reshard":
+            _spell_out_reshard(op, is_propagated=program.stage == "propagated")
+        elif op.name == "stablehlo.while":
+            _drop_stale_shardings(op)
+    replicas = program.replicas or 1
+    facts = replace(
+        module.facts,
+        name=program.name,
+        stage=program.stage,
+        partitioner=program.partitioner or "gspmd",
+        mesh=program.declared_mesh,
+        partitions=max(program.devices // replicas, 1),
+        replicas=replicas,
+    )
+    return Module(mlir, facts)
+
+
+def _spell_out_reshard(op: Any, *, is_propagated: bool) -> None:
+    """XLA does not import `sdy.reshard`, which is a constraint that propagation cannot cross.
+
+    After propagation, reshards are what became of ordinary constraints, and go back to that.
+    """
+    create, types, value = bindings.untyped.Operation.create, [op.result.type], op.operands[0]
+    with op.context, op.location, ir.InsertionPoint(op):
+        if not is_propagated:
+            nowhere = {"allowed_direction": bindings.untyped.Attribute.parse("0 : i32")}
+            value = create("sdy.propagation_barrier", types, [value], nowhere).result
+        sharding = {"sharding": op.attributes["sharding"]}
+        constraint = create("sdy.sharding_constraint", types, [value], sharding)
+    op.result.replace_all_uses_with(constraint.result)
+    op.erase()
+
+
+def _name(op: Any) -> None:
+    """Names an op as JAX would. XLA keeps only such lines, and the name marks a collective as
+    written by hand."""
+    if not location(op.location).name:
+        named = bindings.untyped.Location.name
+        frame = named("file", op.location, op.context)
+        op.location = named(op.name.rpartition(".")[2], frame, op.context)
+
+
+def _drop_stale_shardings(loop: Any) -> None:
+    """XLA takes unchanged values out of a loop and then aborts on the shardings that are left over.
+
+    Propagation finds them again from the loop's operands and body.
+    """
+    body = loop.regions[1].blocks[0]
+    returned = body.operations[len(body.operations) - 1].operands
+    if any(
+        out in (argument, first)
+        for out, argument, first in zip(returned, body.arguments, loop.operands, strict=True)
+    ):
+        for name in ("mhlo.sharding", "sdy.sharding"):
+            if name in loop.attributes:
+                del loop.attributes[name]
