@@ -1,10 +1,11 @@
 import os
 
+import jax
 import pytest
 
 # Tests that lower in this process need the devices before JAX starts.
-os.environ["JAX_PLATFORMS"] = "cpu"
-os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 8)
 
 
 @pytest.fixture(scope="session", autouse=True)

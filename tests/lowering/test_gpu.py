@@ -1,0 +1,102 @@
+"""XLA's real GPU compiler, with no GPU."""
+
+import pytest
+from harness import JAX, PARTITIONERS, PROGRAMS, report, run
+
+from shardcheck.ir.errors import BadInput, NotRunnable
+from shardcheck.ir.module import Facts, Module
+from shardcheck.ir.parsing import parse_modules
+from shardcheck.lowering import gpu
+from shardcheck.lowering.gpu_targets import GPUS
+from shardcheck.lowering.options import CompileOptions
+from shardcheck.passes.facts import build_report
+from shardcheck.passes.options import CheckOptions
+
+OVERLAP = ("xla_gpu_threshold_for_windowed_einsum_mib=0",)
+H100 = {"backend": "h100", "stage": "optimized"}
+GATHER = PROGRAMS / "matmuls.py:gather_then_matmul"
+SCATTER = PROGRAMS / "matmuls.py:matmul_then_scatter"
+cuda = pytest.mark.cuda
+
+
+def patterns(entries):
+    return {each.pattern for each in entries}
+
+
+@cuda
+@pytest.mark.parametrize("partitioner", PARTITIONERS)
+@pytest.mark.parametrize(
+    ("target", "options", "expected"),
+    [
+        (GATHER, {}, {"all_gather_matmul"}),
+        (SCATTER, {}, {"matmul_reduce_scatter"}),
+        (
+            "qwen2.5-7b",
+            {"mesh": "model=4", "layers": 2, "sequence_parallel": True},
+            {"all_gather_matmul", "matmul_reduce_scatter"},
+        ),
+    ],
+    ids=["gather", "scatter", "qwen"],
+)
+def test_collective_matmul_follows_the_option(workers, target, options, expected, partitioner):
+    options = H100 | options | {"partitioner": partitioner}
+    on, off = (report(workers, target, xla_option=x, **options) for x in (OVERLAP, ()))
+    assert on.cannot_tell is None, f"JAX {JAX} cannot run this test"
+    assert patterns(on.collective_matmuls) == expected
+    assert {tuple(each.axes) for each in on.collective_matmuls} == {("model",)}
+    assert off.collective_matmuls == []
+    assert patterns(off.missed_collective_matmuls) == expected
+    assert on.memory["argument"] == on.totals.argument_bytes
+
+
+@cuda
+def test_nothing_is_overlapped_across_hosts(workers):
+    assert report(workers, GATHER, hosts=2, xla_option=OVERLAP, **H100).collective_matmuls == []
+
+
+@cuda
+@pytest.mark.parametrize("backend", ["a100", "b200", "own.txtpb"])
+def test_other_chips(workers, tmp_path, backend):
+    (tmp_path / "own.txtpb").write_text(GPUS["h100"].target_config())
+    found = report(workers, SCATTER, folder=tmp_path, backend=backend, stage="optimized")
+    assert [each.kind for each in found.collectives] == ["reduce_scatter"]
+
+
+@cuda
+def test_files_go_in_and_hlo_comes_out(workers, tmp_path):
+    assert run("dump-mlir", GATHER, "-o", tmp_path / "in.mlir").returncode == 0
+    options = ["--backend", "h100", "--stage", "optimized", "--xla-option", *OVERLAP]
+    done = run("dump-mlir", tmp_path / "in.mlir", *options, "-o", tmp_path / "out.hlo")
+    assert (done.returncode, "written as HLO" in done.stderr) == (0, True), done.stderr
+    (found,) = report(workers, tmp_path / "out.hlo").collective_matmuls
+    assert (found.pattern, found.axes) == ("all_gather_matmul", ["model"])
+
+
+@cuda
+def test_the_partitioned_stage_is_the_gpus_own(workers):
+    found = report(workers, GATHER, backend="h100", xla_option=OVERLAP)
+    assert (found.stage, patterns(found.collective_matmuls)) == (
+        "partitioned",
+        {"all_gather_matmul"},
+    )
+
+
+@cuda
+def test_a_bad_target_file(workers, tmp_path):
+    (tmp_path / "own.txtpb").write_text("nonsense")
+    with pytest.raises(BadInput, match="GpuTargetConfigProto"):
+        report(workers, GATHER, folder=tmp_path, backend="own.txtpb", stage="optimized")
+
+
+def test_without_the_extra_the_install_command_is_given(monkeypatch):
+    monkeypatch.setattr(gpu, "installed_version", lambda _: "none")
+    with pytest.raises(NotRunnable, match=r"pip install 'shardcheck\[cuda\]'"):
+        gpu.require_compiler(CompileOptions(backend="h100"))
+
+
+def test_a_release_that_never_overlaps_cannot_tell():
+    dump = (PROGRAMS.parent / "dumps" / "h100.ag_matmul.off.hlo").read_bytes()
+    module = Module(parse_modules(dump, "off")[0].content, Facts(backend="h100", jax="0.10.2"))
+    found = build_report(module, CheckOptions(), "0.10.2")
+    assert found.collective_matmuls is None
+    assert "--jax 0.12.0.1" in found.cannot_tell
