@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import Counter
+from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,11 @@ def simulate_devices(count: int, *, insist: bool) -> None:
         return bridge.make_cpu_client()
 
     bridge.register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)
+
+
+def using_partitioner(name: str) -> AbstractContextManager[object]:
+    """Chooses the partitioner for this thread alone, until the block ends."""
+    return import_module("jax._src.config").use_shardy_partitioner(name == "shardy")
 
 
 def running_cpu_client() -> Any:

@@ -21,7 +21,7 @@ def resolve(request: Request) -> Request:
     if not request.is_function:
         return request
     folder = Path(request.folder).absolute()
-    request = replace(request, folder=str(folder), compile=_checked(request.compile, folder))
+    request = replace(request, folder=str(folder), compile=checked_options(request.compile, folder))
     target, path = request.target, folder / request.target
     if request.model.mesh is not None:
         Mesh.parse(request.model.mesh)
@@ -91,7 +91,7 @@ def _refuse_model_options(request: Request, what: str, but: str = "") -> None:
             raise BadInput(f"--{option.name.replace('_', '-')} does not apply to {what}")
 
 
-def _checked(options: CompileOptions, folder: Path) -> CompileOptions:
+def checked_options(options: CompileOptions, folder: Path) -> CompileOptions:
     for name in ("devices", "hosts", "timeout"):
         if (number := getattr(options, name)) is not None and not number > 0:
             raise BadInput(f"--{name} must be more than 0, not {number}")

@@ -1,7 +1,8 @@
 """Finds passes: the built-in ones by their files, and users' in the modules that they load."""
 
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -32,6 +33,17 @@ def add(source: ModuleType | type[Pass]) -> None:
 def added() -> set[str]:
     """The names of users' passes."""
     return set(_added)
+
+
+@contextmanager
+def additions_undone() -> Generator[None]:
+    """For a process that goes on to analyse other programs, under other rules."""
+    before = dict(_added)
+    try:
+        yield
+    finally:
+        _added.clear()
+        _added.update(before)
 
 
 def passes(kind: type[P]) -> dict[str, type[P]]:

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from types import ModuleType
 
 ENTRY_POINT_GROUP = "shardcheck.passes"
 
-_loaded: set[str] = set()
+_loaded: dict[str, ModuleType] = {}
 
 
 @cache
@@ -26,5 +27,5 @@ def load_plugins(sources: Iterable[str]) -> None:
     for source in sources:
         # Options and pipelines may both name a file, which must not define its passes twice.
         if (identity := os.path.realpath(source)) not in _loaded:
-            registry.add(load_module(source))
-            _loaded.add(identity)
+            _loaded[identity] = load_module(source)
+        registry.add(_loaded[identity])
