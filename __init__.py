@@ -1,1 +1,46 @@
-"""Check how JAX programs are sharded, with no weights and no accelerator."""
+"""Check how JAX programs are sharded, with no weights and no accelerator.
+
+    report = shardcheck.analyze(jitted, *args)
+    report.expect(kind="all_gather", count=0)
+
+Each name is imported when it is first used, so `import shardcheck` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .ir.errors import BadInput, CompilerFailure, NotRunnable, ShardcheckError
+    from .passes.base import Analysis, Rewrite, Rule
+    from .passes.report import CollectiveFact, Finding, Tensor
+    from .tools.api import analyze
+    from .tools.api_report import ProgramReport
+
+__all__ = [
+    "Analysis",
+    "BadInput",
+    "CollectiveFact",
+    "CompilerFailure",
+    "Finding",
+    "NotRunnable",
+    "ProgramReport",
+    "Rewrite",
+    "Rule",
+    "ShardcheckError",
+    "Tensor",
+    "analyze",
+]
+
+# Those that cost the least to import come first.
+_MODULES = (".ir.errors", ".passes.report", ".passes.base", ".tools.api")
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (import_module(module, __name__) for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

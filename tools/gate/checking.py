@@ -45,7 +45,7 @@ def unexpected_errors(report: Report, expectations: Sequence[Expectation]) -> Pr
 
 
 def _check_collectives(expectation: Expectation, report: Report) -> Problem | None:
-    _require_all_collectives(expectation, report)
+    require_all_collectives(expectation, report)
     found = selectors.collectives(expectation, report)
     complaints = [*_miscounts(expectation, len(found)), *_wrong_traffic(expectation, found)]
     if expectation.asynchronous is not None:
@@ -68,7 +68,7 @@ def _check_collectives(expectation: Expectation, report: Report) -> Problem | No
     return Problem(" and ".join(complaints), str(page), source=source_of(*found))
 
 
-def _require_all_collectives(expectation: Expectation, report: Report) -> None:
+def require_all_collectives(expectation: Expectation, report: Report) -> None:
     if not report.has_all_collectives:
         raise BadInput(
             f"the partitioner has not added its collectives at the stage {report.stage}; "

@@ -2,23 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_origin
+from typing import cast
 
-from ...ir.errors import BadInput, unknown
+from ...ir.errors import BadInput
 from ...ir.settings_file import convert, read_toml
 from ...ir.text_parts import decode
 from ...lowering.options import CompileOptions, ModelOptions, Request
 from ...passes.options import CheckOptions
 from ..render.safe_text import printable
 from .expectation import Expectation, read_expectation
+from .keys import CaseKeys, Table, applies, part_of, read_keys
 from .places import Place
-from .suite import Case, GoldenChoice, Suite
-
-T = TypeVar("T")
-Table = dict[str, Any]
+from .suite import Case, Suite
 
 MAX_CASES = 10_000
 _MAX_NAME_BYTES = 200
@@ -29,23 +27,6 @@ class _File:
     golden_folder: str = "golden"
     defaults: Table = field(default_factory=Table)
     case: list[Table] = field(default_factory=list[Table])
-
-
-@dataclass(frozen=True)
-class _OwnKeys:
-    name: str = ""
-    target: str = ""
-    golden: GoldenChoice = "facts"
-    expect: list[Table] = field(default_factory=list[Table])
-
-
-_OWNERS: dict[str, Any] = {
-    each.name: owner
-    for owner in (_OwnKeys, CompileOptions, ModelOptions, CheckOptions)
-    for each in fields(owner)
-}
-_TYPES = {each.name: each.type for owner in _OWNERS.values() for each in fields(owner)}
-_NEVER_A_MATRIX = ("name", "golden", "expect")
 
 
 @dataclass(frozen=True)
@@ -62,7 +43,7 @@ def read_suite(path: Path, overrides: Table | None = None) -> Suite:
     document = convert(read_toml(path), _File, str(path))
     top = Place(str(path), tuple(decode(path.read_bytes(), str(path)).split("\n")))
     place = top.table("defaults", "[defaults]")
-    defaults = _settings(document.defaults, place) | (overrides or {})
+    defaults = read_keys(document.defaults, place) | (overrides or {})
     if "name" in defaults:
         raise BadInput(f"{place.key('name')}: each case needs a name of its own")
     shared = list(_expectations(defaults, place, "defaults"))
@@ -72,7 +53,7 @@ def read_suite(path: Path, overrides: Table | None = None) -> Suite:
     for index, table in enumerate(document.case):
         name = table.get("name")
         place = top.table("case", f"case {name or index + 1!r}", index)
-        own = _settings(table, place)
+        own = read_keys(table, place)
         check_name(own.get("name", ""), place.key("name"))
         _claim(names, own["name"], place.key("name"))
         expectations = list(_expectations(own, place, "case"))
@@ -86,30 +67,6 @@ def read_suite(path: Path, overrides: Table | None = None) -> Suite:
     return Suite(path, path.parent / document.golden_folder, cases)
 
 
-def _settings(table: Table, place: Place) -> Table:
-    """Checked values by their keys. A list is a matrix; an option that repeats is a tuple."""
-    settings: Table = {}
-    for written, value in table.items():
-        key, at = written.replace("-", "_"), place.key(written)
-        if key not in _OWNERS:
-            raise BadInput(f"{at}: {unknown('key', written, _OWNERS)}")
-        if key in settings:
-            raise BadInput(f"{at}: `{key}` is given twice, once with - and once with _")
-        if get_origin(_TYPES[key]) is tuple:
-            settings[key] = _checked(key, [value] if isinstance(value, str) else value, at)
-        elif type(value) is list and key not in _NEVER_A_MATRIX:
-            settings[key] = [_checked(key, each, at) for each in cast(list[Any], value)]
-            if not value or len(set(settings[key])) < len(settings[key]):
-                raise BadInput(f"{at}: `{key}` must list at least one value, and each only once")
-        else:
-            settings[key] = _checked(key, value, at)
-    return settings
-
-
-def _checked(key: str, value: Any, place: Place) -> Any:
-    return getattr(convert({key: value}, _OWNERS[key], str(place)), key)
-
-
 def _expectations(settings: Table, parent: Place, header: str) -> Iterator[_Conditional]:
     for index, table in enumerate(settings.pop("expect", ())):
         place = parent.table(f"{header}.expect", f"expectation {index + 1}", index)
@@ -118,7 +75,7 @@ def _expectations(settings: Table, parent: Place, header: str) -> Iterator[_Cond
             raise BadInput(f'{place}: `when` must be a table, as in {{ partitioner = "gspmd" }}')
         wrong = [key for key in table if key.replace("-", "_") not in Expectation.__annotations__]
         expectation = read_expectation(table, str(place.key(wrong[0]) if wrong else place))
-        yield _Conditional(expectation, _settings(cast(Table, when), place), place)
+        yield _Conditional(expectation, read_keys(cast(Table, when), place), place)
 
 
 def _cells(
@@ -132,7 +89,7 @@ def _cells(
         if count > MAX_CASES:
             return
         cell = settings | dict(zip(varied, values, strict=True))
-        own, compile = part_of(cell, _OwnKeys), part_of(cell, CompileOptions)
+        own, compile = part_of(cell, CaseKeys), part_of(cell, CompileOptions)
         if own.target in ("", "-"):
             raise BadInput(f"{place.key('target')}: `target` must name a model, function or file")
         stem = ".".join([own.name, *(_label(key, cell[key]) for key in varied if key != "jax")])
@@ -149,22 +106,10 @@ def _cells(
             expectations=[
                 (each.expectation, each.place)
                 for each in expectations
-                if _applies(each.when, effective)
+                if applies(each.when, effective)
             ],
             place=place,
         )
-
-
-def part_of(settings: Table, owner: type[T]) -> T:
-    return owner(**{key: value for key, value in settings.items() if _OWNERS[key] is owner})
-
-
-def _applies(when: Table, cell: Table) -> bool:
-    return all(
-        cell.get(key, getattr(_OWNERS[key], key, None))
-        in (cast(list[Any], wanted) if type(wanted) is list else [wanted])
-        for key, wanted in when.items()
-    )
 
 
 def _label(key: str, value: object) -> str:

@@ -14,6 +14,7 @@ Subject = Literal["collectives", "tensors", "collective matmuls", "findings", "m
 _COUNTS = ("count", "min_count", "max_count")
 _SIZES = ("max_bytes", "max_bytes_per_device", "max_memory")
 _PLACES = ("axes", "over", "scope")
+COLLECTIVE_SELECTORS = ("kind", "argument", "phase", "in_loop", "dtype", *_PLACES)
 # A key of the first group tells what an expectation is about; those of the second may join it.
 _SUBJECTS: dict[Subject, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "memory": (("max_memory",), ()),
@@ -21,10 +22,11 @@ _SUBJECTS: dict[Subject, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "collective matmuls": (("collective_matmul",), (*_PLACES, *_COUNTS)),
     "tensors": (("sharding", "max_bytes_per_device", "result"), ("argument",)),
     "collectives": (
-        ("kind", "argument", "phase", "in_loop", "dtype", *_PLACES, *_COUNTS),
-        ("executions", "max_executions", "max_bytes", "asynchronous"),
+        COLLECTIVE_SELECTORS,
+        (*_COUNTS, "executions", "max_executions", "max_bytes", "asynchronous"),
     ),
 }
+_DTYPE = re.compile(r"pred|bf16|f(16|32|64)|f[468]e\dm\d\w*|[su](1|2|4|8|16|32|64)|c(64|128)")
 _SIZE = re.compile(r"\s*(\d{1,18}(?:\.\d+)?)\s*(?:([KMGT])(i?))?B\s*", re.IGNORECASE | re.ASCII)
 
 
@@ -107,6 +109,8 @@ def _validate(expectation: Expectation) -> None:
             raise BadInput(f"`{key}` cannot be negative")
     if expectation.kind not in (None, *COLLECTIVE_KINDS):
         raise unknown("kind", str(expectation.kind), COLLECTIVE_KINDS)
+    if expectation.dtype is not None and not _DTYPE.fullmatch(expectation.dtype):
+        raise BadInput(f"{expectation.dtype!r} is not a type as XLA spells it, such as f32 or bf16")
     if expectation.axes == []:
         raise BadInput("`axes` is empty; leave it out to select any axes")
     if "count" in given and given.keys() & {"min_count", "max_count"}:

@@ -56,7 +56,7 @@ class FactsGolden(Golden[Record]):
         if held == current:
             return None
         now = replace(current.outline(), collectives=report.collectives)
-        before = with_current_names(held, current).outline()
+        before = with_current_names(held, current, report.scopes).outline()
         found = compare(before, now, (label, f"now (JAX {report.jax})"))
         if not found.differs:
             return None

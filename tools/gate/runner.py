@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ...ir.errors import BadInput, NotRunnable, ShardcheckError
+from ...lowering.options import Request
 from ...lowering.worker import Workers
+from ...passes.options import CheckOptions
 from ...passes.report import Report
 from .. import service
 from ..lint_defaults import CONFIG_NAME
@@ -120,15 +122,18 @@ class Gate:
         return shlex.join(words + (["--jax", self.jax] if self.jax else []))
 
 
+def only_report(workers: Workers, request: Request, checks: CheckOptions) -> Report:
+    report, *more = service.reports(workers, request, checking.with_needed_rules(checks))
+    if more:
+        names = ", ".join(each.module for each in (report, *more))
+        raise BadInput(f"{request.target} has several modules; choose one with `module`: {names}")
+    return report
+
+
 def _observe(workers: Workers, case: Case) -> _Run:
     result, start, seen = Result(case.id), time.monotonic(), None
     try:
-        report, *more = service.reports(
-            workers, case.request, checking.with_needed_rules(case.checks)
-        )
-        if more:
-            names = ", ".join(each.module for each in (report, *more))
-            raise BadInput(f"the target has several modules; choose one with `module`: {names}")
+        report = only_report(workers, case.request, case.checks)
         needs_text = TextGolden in _KINDS[case.golden]
         text = service.dump(workers, case.request, "normalised").text if needs_text else ""
         seen = Observation(report, text)

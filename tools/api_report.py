@@ -1,0 +1,91 @@
+"""A report with assertions, which shows itself as a table, or as a page in a notebook."""
+
+import html
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any, Self, cast
+
+from ..ir.errors import BadInput
+from ..passes.report import CollectiveFact, Report
+from .comparison import compare_reports
+from .gate import checking, selectors
+from .gate.expectation import COLLECTIVE_SELECTORS, Expectation, read_expectation
+from .gate.problems import Problem
+from .render.safe_text import printable
+
+_FRAME_STYLE = "width: 100%; height: 40em; border: 0; resize: vertical"
+
+
+@dataclass(frozen=True, repr=False)
+class ProgramReport(Report):
+    """An assertion raises AssertionError if it is false, and BadInput if it cannot be checked."""
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        return cls(**{each.name: getattr(report, each.name) for each in fields(report)})
+
+    def expect(self, **keys: Any) -> Self:
+        """Takes the keys of a `[[case.expect]]`, as in `expect(kind="all_reduce", count=2)`."""
+        __tracebackhide__ = True
+        return self._holds(checking.check(_expectation(keys), self))
+
+    def expect_no_collectives(self, **keys: Any) -> Self:
+        __tracebackhide__ = True
+        return self.expect(**keys, count=0)
+
+    def expect_no_errors(self) -> Self:
+        """No finding is an error, under the policies `error` and `forbid_gather` too."""
+        __tracebackhide__ = True
+        if not self.rules:
+            raise BadInput("no rule ran, so nothing was checked")
+        return self._holds(checking.unexpected_errors(self, ()))
+
+    def expect_same_as(self, other: Report) -> Self:
+        """The same collectives and shardings, as `shardcheck diff` judges them."""
+        __tracebackhide__ = True
+        from .render.differences import as_text
+
+        difference = compare_reports(other, self, (other.module, self.module))
+        problem = Problem("the programs differ", as_text(difference))
+        return self._holds(problem if difference.differs else None)
+
+    def select(self, **keys: Any) -> list[CollectiveFact]:
+        """The collectives that an expectation with these selectors is about."""
+        expectation = _expectation(keys)
+        if wrong := sorted(expectation.given.keys() - COLLECTIVE_SELECTORS):
+            raise BadInput(f"`{wrong[0]}` does not select collectives")
+        selectors.check_names(expectation, self)
+        checking.require_all_collectives(expectation, self)
+        return selectors.collectives(expectation, self)
+
+    def _holds(self, problem: Problem | None) -> Self:
+        __tracebackhide__ = True
+        if problem:
+            raise AssertionError(printable(str(problem), keep_lines=True))
+        return self
+
+    def __str__(self) -> str:
+        from .render.table import report_text
+
+        return report_text(self)
+
+    def __repr__(self) -> str:
+        from .render import rows
+
+        return f"<{printable(rows.heading(self))}; {rows.summary(self)[0]}>"
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that its scripts and styles cannot reach the notebook."""
+        from .render.html import report_page
+
+        page = html.escape(report_page([self]))
+        return f'<iframe sandbox="allow-scripts" style="{_FRAME_STYLE}" srcdoc="{page}"></iframe>'
+
+
+def _expectation(keys: dict[str, Any]) -> Expectation:
+    sharding = keys.get("sharding")
+    # A NamedSharding or a PartitionSpec, whose dimensions are None, a name or a tuple of names.
+    spec = getattr(sharding, "spec", sharding)
+    if isinstance(spec, Iterable) and not isinstance(spec, str):
+        keys = keys | {"sharding": [each or "" for each in cast(Iterable[object], spec)]}
+    return read_expectation(keys, "expect")

@@ -1,0 +1,67 @@
+"""The cases of a shardcheck.toml as pytest items."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ...ir.errors import ShardcheckError
+from ...lowering.worker import Workers
+from ..render.safe_text import printable
+from .config import read_suite
+from .runner import Gate
+from .suite import Case
+
+
+def collector(path: Path, parent: pytest.Collector) -> pytest.Collector:
+    return _from_parent(SuiteFile, parent, path=path)
+
+
+class SuiteFile(pytest.File):
+    gate: Gate
+    workers: Workers
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            suite = read_suite(Path(os.path.relpath(self.path)))
+        except ShardcheckError as error:
+            raise self.CollectError(printable(str(error), keep_lines=True)) from None
+        update, forget = (
+            bool(self.config.getoption(f"shardcheck_{name}"))
+            for name in ("update", "forget_releases")
+        )
+        self.gate = Gate(suite, update, forget)
+        for path in self.gate.orphans():
+            self.warn(pytest.PytestWarning(f"orphan: no case has the golden {path}"))
+        for case in suite.cases:
+            yield _from_parent(CaseItem, self, name=case.id, case=case, file=self)
+
+    def setup(self) -> None:
+        stack = ExitStack()
+        self.addfinalizer(stack.close)
+        self.workers = stack.enter_context(Workers())
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, case: Case, file: SuiteFile, **node: Any) -> None:
+        super().__init__(**node)  # pyright: ignore[reportUnknownMemberType]
+        self._case, self._file = case, file
+
+    def runtest(self) -> None:
+        result = self._file.gate.run_one(self._file.workers, self._case)
+        explanation = printable(result.explanation(), keep_lines=True)
+        if not result.is_runnable and self.config.getoption("shardcheck_skip_not_runnable"):
+            pytest.skip(explanation)
+        if result.problems:
+            pytest.fail(f"{result.verdict}: {explanation}", pytrace=False)
+        print(explanation, end="")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, (self._case.place.line or 1) - 1, self._case.id
+
+
+def _from_parent(kind: Any, parent: pytest.Collector, **fields: object) -> Any:
+    return kind.from_parent(parent, **fields)

@@ -1,0 +1,52 @@
+"""The pytest plugin. Every pytest run imports this file, so it imports nothing but pytest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from .gate.pytest_golden import GoldenFixture
+
+_HAS_PASSED = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("shardcheck")
+    for flag, text in {
+        "": "collect the cases of every shardcheck.toml, and not only of those that are named",
+        "-update": "write the goldens of the tests that otherwise pass",
+        "-forget-releases": "when updating, drop what goldens hold for other JAX releases",
+        "-skip-not-runnable": "skip the cases that cannot run here, instead of failing them",
+    }.items():
+        group.addoption(f"--shardcheck{flag}", action="store_true", help=text)
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name != "shardcheck.toml":
+        return None
+    if not (parent.config.getoption("shardcheck") or parent.session.isinitpath(file_path)):
+        return None
+    from .gate.pytest_cases import collector
+
+    return collector(file_path, parent)
+
+
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    if call.when == "call" and "shardcheck_golden" in getattr(item, "fixturenames", ()):
+        item.stash[_HAS_PASSED] = call.excinfo is None
+
+
+@pytest.fixture
+def shardcheck_golden(request: pytest.FixtureRequest) -> Iterator[GoldenFixture]:
+    """Call it with a report to hold that to golden/MODULE/TEST.toml, beside the test's file."""
+    from .gate.pytest_golden import GoldenFixture
+
+    item: pytest.Item = getattr(request, "node")  # noqa: B009
+    yield (golden := GoldenFixture(item))
+    # An update waits for the test's other assertions, so that it never accepts a failure.
+    if item.stash.get(_HAS_PASSED, False):
+        golden.write()
