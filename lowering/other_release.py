@@ -4,6 +4,7 @@ import fcntl
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -27,12 +28,12 @@ def build_environment(release: str, *, cuda: bool) -> Environment:
         raise BadInput(f"--jax {release} is older than 0.10.2, the oldest that can be checked")
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     home = folder() / f"jax-{release}{'-cuda' * cuda}-for-python{python}"
-    if not (home / "complete").exists():
+    if not _is_complete(home):
         try:
             folder().mkdir(parents=True, exist_ok=True)
             with (folder() / f"{home.name}.lock").open("wb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                if not (home / "complete").exists():
+                if not _is_complete(home):
                     _install(home, release, cuda)
         except OSError as error:
             raise BadInput(
@@ -43,6 +44,11 @@ def build_environment(release: str, *, cuda: bool) -> Environment:
     return Environment(str(home / "bin" / "python"), tuple(users))
 
 
+def _is_complete(home: Path) -> bool:
+    """The Python that an environment links to may have been removed since."""
+    return (home / "complete").exists() and (home / "bin" / "python").exists()
+
+
 def _install(home: Path, release: str, cuda: bool) -> None:
     print(f"building an environment with JAX {release}, once", file=sys.stderr)
     wanted = [f"jax=={release}", *_WORKER_NEEDS]
@@ -51,7 +57,7 @@ def _install(home: Path, release: str, cuda: bool) -> None:
     # This Python is tried first, so that the user's compiled packages still load.
     for python in (sys.executable, f">={sys.version_info.major}.{sys.version_info.minor + 1}"):
         shutil.rmtree(home, ignore_errors=True)
-        failure = _uv("venv", "--python", python, str(home)) or _uv(
+        failure = run_uv("venv", "--python", python, str(home)) or run_uv(
             "pip", "install", "--compile-bytecode", "--python", str(home), *wanted
         )
         if not failure:
@@ -62,7 +68,7 @@ def _install(home: Path, release: str, cuda: bool) -> None:
     raise BadInput(f"cannot install JAX {release}:\n" + "\n".join(dict.fromkeys(failures)))
 
 
-def _uv(*arguments: str) -> str:
+def run_uv(*arguments: str) -> str:
     """Runs uv, and gives its complaint if it fails."""
     from uv import find_uv_bin
 
@@ -75,7 +81,10 @@ def _uv(*arguments: str) -> str:
         [find_uv_bin(), "--quiet", *arguments],
         capture_output=True,
         text=True,
+        stdin=subprocess.DEVNULL,
         cwd=folder(),
         env=os.environ | {"PATH": path},
     )
+    if done.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
+        raise KeyboardInterrupt
     return (done.stderr.strip() or f"uv exited with {done.returncode}") if done.returncode else ""

@@ -1,0 +1,73 @@
+"""Keeps a user's compiled packages importable when another JAX release needs another Python.
+
+The first import of such a package installs the same version of it for this Python. That is done
+on demand, since a user's environment may hold gigabytes that their program never imports.
+"""
+
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+
+from .other_release import run_uv
+
+_THIS_PYTHON = f"cp{sys.version_info.major}{sys.version_info.minor}"
+
+
+def serve_imports_from(folders: list[str]) -> None:
+    """`folders` are the user's `site-packages`."""
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder(folders))
+
+
+class _Finder:
+    def __init__(self, folders: list[str]) -> None:
+        self._folders = folders
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: object = None
+    ) -> ModuleSpec | None:
+        if path is not None or name in sys.stdlib_module_names:
+            return None
+        found = PathFinder.find_spec(name)
+        if found and not (found.origin or "").startswith(tuple(self._folders)):
+            return None
+        if name not in self._requirements:
+            return None
+        return PathFinder.find_spec(name, [str(_installed(self._requirements[name]))])
+
+    @cached_property
+    def _requirements(self) -> dict[str, str]:
+        """By the name that is imported, for what was compiled for another Python."""
+        return {
+            line.partition("/")[0].partition(".")[0]: f"{package.name}=={package.version}"
+            for package in distributions(path=self._folders)
+            if _is_for_another_python(package)
+            for line in (package.read_text("RECORD") or "").splitlines()
+        }
+
+
+def _is_for_another_python(package: Distribution) -> bool:
+    lines = (package.read_text("WHEEL") or "").splitlines()
+    interfaces = [line.split("-")[1] for line in lines if line.startswith("Tag: cp")]
+    is_bound = any(each.startswith("cp") and each != _THIS_PYTHON for each in interfaces)
+    # The name of a package that was built from a folder or a URL may be a stranger's on the index.
+    return is_bound and package.read_text("direct_url.json") is None
+
+
+def _installed(requirement: str) -> Path:
+    """Where it is. If it cannot be had, the user's own copy is tried, and may do."""
+    home = Path(sys.prefix, "rebuilt", requirement)
+    if not home.exists():
+        with suppress(OSError), tempfile.TemporaryDirectory(dir=sys.prefix) as scratch:
+            target = Path(scratch, "package")
+            options = "--no-deps", "--python", sys.executable, "--target", str(target)
+            if failure := run_uv("pip", "install", *options, requirement):
+                print(f"cannot install {requirement} for this Python: {failure}", file=sys.stderr)
+            else:
+                home.parent.mkdir(exist_ok=True)
+                target.rename(home)
+    return home
