@@ -1,6 +1,6 @@
 """Compares programs by what their collectives and shardings mean, and not by position."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
@@ -67,14 +67,21 @@ def _traffic(fact: CollectiveFact) -> tuple[Hashable, ...]:
     return fact.kind, tuple(fact.axes), tuple(fact.operands), tuple(fact.results)
 
 
+def _shapes(fact: CollectiveFact) -> tuple[str, ...]:
+    return tuple(type.partition("[")[2] for type in fact.results)
+
+
 # What is left unpaired by one likeness is tried by the next.
 _LIKENESSES: tuple[Callable[[CollectiveFact], Hashable | None], ...] = (
     lambda fact: (_placement(fact), _traffic(fact), fact.argument),
     lambda fact: fact.argument and (fact.phase, fact.kind, fact.argument),
-    lambda fact: (_placement(fact), fact.kind, tuple(fact.axes), fact.argument),
-    lambda fact: (_placement(fact), fact.kind, tuple(fact.results), fact.argument),
-    lambda fact: fact.source and (_placement(fact), fact.kind, fact.source, fact.argument),
+    lambda fact: (_placement(fact), fact.kind, _shapes(fact), fact.argument),
     lambda fact: (_traffic(fact), fact.argument),
+)
+# These say so little that they pair only collectives for which there is no other candidate.
+_WEAK_LIKENESSES: tuple[Callable[[CollectiveFact], Hashable | None], ...] = (
+    lambda fact: (_placement(fact), fact.kind, fact.source, fact.argument),
+    lambda fact: (_placement(fact), fact.kind, fact.argument),
 )
 
 
@@ -94,8 +101,9 @@ def compare_reports(before: Report, after: Report, labels: tuple[str, str]) -> D
 def compare(before: Outline, after: Outline, labels: tuple[str, str]) -> Difference:
     same, removed, added = _pair(before.collectives, after.collectives, meaning)
     changed: list[Change] = []
-    for likeness in _LIKENESSES:
-        pairs, removed, added = _pair(removed, added, likeness)
+    for likeness in _LIKENESSES + _WEAK_LIKENESSES:
+        key = _if_unique(likeness, removed, added) if likeness in _WEAK_LIKENESSES else likeness
+        pairs, removed, added = _pair(removed, added, key)
         changed += pairs
     shardings = [
         *_sharding_changes(before.arguments, after.arguments),
@@ -114,6 +122,13 @@ def compare(before: Outline, after: Outline, labels: tuple[str, str]) -> Differe
         shardings=shardings,
         meshes=(before.mesh, after.mesh),
     )
+
+
+def _if_unique(
+    likeness: Callable[[CollectiveFact], Hashable | None], *sides: Sequence[CollectiveFact]
+) -> Callable[[CollectiveFact], Hashable | None]:
+    counts = [Counter(map(likeness, side)) for side in sides]
+    return lambda fact: likeness(fact) if all(c[likeness(fact)] == 1 for c in counts) else None
 
 
 def _pair(
