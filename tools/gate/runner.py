@@ -135,8 +135,7 @@ def _observe(workers: Workers, case: Case) -> _Run:
     try:
         report = only_report(workers, case.request, case.checks)
         needs_text = TextGolden in _KINDS[case.golden]
-        text = service.dump(workers, case.request, "normalised").text if needs_text else ""
-        seen = Observation(report, text)
+        seen = Observation(report, _text(workers, case) if needs_text else "")
         result.problems += _unmet(case, report)
         result.notes += _caveats(report)
     except ShardcheckError as error:
@@ -145,6 +144,13 @@ def _observe(workers: Workers, case: Case) -> _Run:
         result.is_runnable = not isinstance(error, NotRunnable)
     result.seconds = time.monotonic() - start
     return _Run(case, result, seen)
+
+
+def _text(workers: Workers, case: Case) -> str:
+    dump = service.dump(workers, case.request, "normalised")
+    if dump.is_hlo:
+        raise BadInput("a text golden holds MLIR, and the stage optimized exists only as HLO")
+    return dump.text
 
 
 def _unmet(case: Case, report: Report) -> Iterator[Problem]:

@@ -1,0 +1,170 @@
+"""The commands as users run them, and the runner beneath them."""
+
+import re
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+from gate_samples import FAULTY, PROGRAM, case, write_project
+from harness import HAS_GSPMD, run
+
+from shardcheck.tools.gate.config import read_suite
+from shardcheck.tools.gate.runner import Gate
+
+ABORTS = "import os\ndef build():\n    os.abort()\n"
+CANNOT_RUN = "import shardcheck\ndef build():\n    raise shardcheck.NotRunnable('not here')\n"
+
+
+def gate(folder, *options, **more):
+    return run("shardcheck", "gate", "-j1", *options, cwd=folder, **more)
+
+
+def goldens(folder):
+    return {path.name: path.read_bytes() for path in (folder / "golden").iterdir()}
+
+
+def results(workers, path, **options):
+    runner = Gate(read_suite(path), **options)
+    return [runner.run_one(workers, each) for each in runner.suite.cases]
+
+
+def test_from_init_to_an_accepted_change(tmp_path):
+    (tmp_path / "model.py").write_text(PROGRAM)
+    assert run("shardcheck", "init", "model.py:build", "--devices=8", cwd=tmp_path).returncode == 0
+    assert "exists" in run("shardcheck", "init", "qwen2.5-7b", cwd=tmp_path).stderr
+    missing = gate(tmp_path)
+    assert (missing.returncode, "is missing" in missing.stdout) == (1, True)
+    assert gate(tmp_path, "--update").returncode == 0
+    assert list(goldens(tmp_path)) == ["model-build.toml"]
+
+    (tmp_path / "model.py").write_text(FAULTY)
+    failed = gate(tmp_path)
+    assert failed.returncode == 1
+    assert re.search(r"\+512 B \(\+66.7%\) sent", failed.stdout)
+    assert re.search(r"\+ +1 +all_gather +data .* model.py:14", failed.stdout)
+    command = shlex.split(failed.stdout.partition("accept it with: ")[2].splitlines()[0])
+    assert run(*command, cwd=tmp_path).returncode == 0
+    from_elsewhere = gate("/", "--config", tmp_path / "shardcheck.toml")
+    assert (from_elsewhere.returncode, from_elsewhere.stdout.splitlines()[-1]) == (0, "1 passed")
+
+
+def test_init_writes_nothing_for_a_bad_target(tmp_path):
+    assert run("shardcheck", "init", "qwen2.5-7", cwd=tmp_path).returncode == 2
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("lines", "complaint"),
+    [
+        (["[[case.expect]]", "kind = 'all_gather'", "count = 0"], "shardcheck.toml:4: expected"),
+        (["min_bytes = 0", "error = 'reduce-then-slice'"], "[reduce-then-slice]"),
+    ],
+)
+def test_an_update_blesses_no_failed_expectation_or_policy(workers, tmp_path, lines, complaint):
+    path = write_project(tmp_path, case("a", *lines))
+    assert results(workers, path, update=True)[0].verdict == "updated"
+    before = goldens(tmp_path)
+    scattered = PROGRAM.replace('P("data"))', 'P(None, "model"))')
+    (tmp_path / "model.py").write_text(scattered)
+    (result,) = results(workers, path, update=True)
+    assert (result.verdict, result.accept) == ("failed", "")
+    assert complaint in result.explanation()
+    assert goldens(tmp_path) == before
+
+
+def test_a_text_golden_sees_arithmetic_and_no_names(workers, tmp_path):
+    path = write_project(tmp_path, case("a", "golden = 'both'"))
+    results(workers, path, update=True)
+    (tmp_path / "model.py").write_text("\n\n" + PROGRAM.replace("project", "down_project"))
+    assert results(workers, path)[0].verdict == "passed"
+    (tmp_path / "model.py").write_text(PROGRAM.replace("x @ w", "jnp.tanh(x) @ w"))
+    (problem,) = results(workers, path)[0].problems
+    assert re.search(r"^\+.*stablehlo.tanh", problem.details, re.MULTILINE)
+
+
+def test_gspmd_runs_or_is_not_runnable(workers, tmp_path):
+    path = write_project(tmp_path, case("a", "partitioner = 'gspmd'"))
+    (result,) = results(workers, path, update=True)
+    assert (result.verdict, result.status) == (("updated", 0) if HAS_GSPMD else ("not runnable", 2))
+
+
+def test_a_crash_stops_no_other_case_and_loses_no_golden(workers, tmp_path):
+    other = case("crash", target="other.py:build")
+    (tmp_path / "other.py").write_text(PROGRAM)
+    results(workers, write_project(tmp_path, other, case("old")), update=True)
+    before = goldens(tmp_path)
+    (tmp_path / "other.py").write_text(ABORTS)
+    write_project(tmp_path, other, case("new"))
+    done = gate(tmp_path, "--update", "-j2")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (3, "1 updated, 1 error")
+    assert goldens(tmp_path) == before | {"new.toml": before["old.toml"]}
+
+
+def test_only_an_update_of_all_cases_removes_orphans(workers, tmp_path):
+    results(workers, write_project(tmp_path, case("a"), case("b"), case("gone")), update=True)
+    (tmp_path / "golden" / "notes.toml").write_text("mine = true")
+    write_project(tmp_path, case("a"), case("b"))
+    some = gate(tmp_path, "--update", "-k", "not b")
+    assert re.findall(r"orphan: .* (\S+);", some.stdout) == ["golden/gone.toml"]
+    assert "gone.toml" in goldens(tmp_path)
+    assert gate(tmp_path, "--update").returncode == 0
+    assert sorted(goldens(tmp_path)) == ["a.toml", "b.toml", "notes.toml"]
+
+
+def test_a_bad_golden_stops_an_update_before_any_is_written(tmp_path):
+    write_project(tmp_path, case("a"), case("b"))
+    (tmp_path / "golden").mkdir()
+    (tmp_path / "golden" / "b.toml").write_text("format = 1\n=======\n")
+    done = gate(tmp_path, "--update")
+    assert (done.returncode, "golden/b.toml:2: a merge marker" in done.stderr) == (2, True)
+    assert list(goldens(tmp_path)) == ["b.toml"]
+
+
+def test_a_case_that_cannot_run_fails_unless_it_is_excused(workers, tmp_path):
+    (tmp_path / "other.py").write_text(CANNOT_RUN)
+    path = write_project(tmp_path, case("here"), case("gpu", target="other.py:build"))
+    assert [each.status for each in results(workers, path, update=True)] == [0, 2]
+    excused = gate(tmp_path, "--skip-not-runnable", "--junit=out.xml")
+    assert (excused.returncode, excused.stdout.splitlines()[-1]) == (0, "1 passed, 1 not runnable")
+    assert ElementTree.parse(tmp_path / "out.xml").find(".//*[@name='gpu']/skipped") is not None
+    assert gate(tmp_path, "--skip-not-runnable", "-k", "gpu").returncode == 2
+
+
+def test_output_for_ci_keeps_users_text_as_text(workers, tmp_path):
+    name, scope = '<b>&"a,b:%0A', "```</testcase>\\x1b[2J"
+    path = write_project(tmp_path, case(name), program=PROGRAM.replace("down", scope))
+    results(workers, path, update=True)
+    (tmp_path / "model.py").write_text(FAULTY.replace("down", scope))
+    (page := tmp_path / "summary.md").write_text("earlier\n")
+    variables = {"GITHUB_STEP_SUMMARY": page, "GITHUB_WORKSPACE": tmp_path}
+    done = gate(tmp_path, "--junit=out.xml", "--markdown=out.md", "--github", env=variables)
+    assert done.returncode == 1
+    assert "\x1b" not in done.stdout
+
+    (annotation,) = (line for line in done.stdout.splitlines() if line.lstrip().startswith("::"))
+    title = 'shardcheck%3A <b>&"a%2Cb%3A%250A failed'
+    assert annotation.startswith(f"::error file=model.py,line=14,title={title}::differs")
+    suite = ElementTree.parse(tmp_path / "out.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("1", "1")
+    assert suite.find("testcase").get("name") == name
+    assert "</testcase>" in suite.find("testcase/failure").text
+    markdown = (tmp_path / "out.md").read_text()
+    assert "#### &lt;b&gt;&amp;" in markdown
+    assert "\n````text\n" in markdown
+    assert page.read_text() == "earlier\n" + markdown
+
+
+def test_lit_runs_the_cases(workers, tmp_path):
+    (tmp_path / "other.py").write_text(CANNOT_RUN)
+    results(workers, write_project(tmp_path, case("good")), update=True)
+    write_project(tmp_path, case("good"), case("new"), case("gpu", target="other.py:build"))
+    (tmp_path / "lit.cfg.py").write_text(
+        "from pathlib import Path\n"
+        "from shardcheck.tools.gate.lit_format import GateCases\n"
+        "config.name = 'gate'\n"
+        "config.test_format = GateCases(Path(__file__).parent / 'shardcheck.toml')\n"
+    )
+    done = run("lit", "-j2", "-a", tmp_path)
+    found = re.findall(r"^(\w+): gate :: (\S+)", done.stdout, re.MULTILINE)
+    assert sorted(found) == [("FAIL", "new"), ("PASS", "good"), ("UNRESOLVED", "gpu")]
+    assert done.returncode == 1

@@ -1,0 +1,142 @@
+import pytest
+from gate_samples import collective, sample
+
+from shardcheck.ir.errors import BadInput
+from shardcheck.passes.report import CollectiveMatmul, Finding, Tensor
+from shardcheck.tools.gate.checking import check, unexpected_errors
+from shardcheck.tools.gate.expectation import read_expectation
+
+RING = sample(collective_matmuls=[CollectiveMatmul("all_gather_matmul", ["model"], "head", None)])
+COMPILED = sample(
+    stage="optimized",
+    memory={"total": 3 << 30},
+    collectives=[collective(asynchronous=True), collective(axes=["data"], asynchronous=False)],
+)
+LOOPED = sample(collectives=[collective(in_loop=True, executions=5), collective(phase="backward")])
+ENDLESS = sample(collectives=[collective(in_loop=True, executions=None)])
+MIXED = sample(collectives=[collective(axes=["data", "model"]), collective(axes=["model:(1)2"])])
+UNKNOWN = sample(findings=[Finding("unknown-collective", "warning", "nccl looks like one")])
+
+
+def judge(report, keys):
+    return check(read_expectation(keys, "here"), report)
+
+
+@pytest.mark.parametrize(
+    ("report", "holds", "change", "complaint"),
+    [
+        (sample(), {"kind": "all_reduce", "count": 3}, {"count": 2}, "found 3"),
+        (sample(), {"kind": "all_gather"}, {"kind": "all_to_all"}, "found 0"),
+        (sample(), {"min_count": 6, "max_count": 7}, {"min_count": 7}, "found 6"),
+        (sample(), {"max_count": 6}, {"max_count": 5}, "found 6"),
+        (sample(), {"scope": "head", "count": 0}, {"scope": "layer1"}, "found 2"),
+        (sample(), {"argument": "*.w", "count": 3}, {"argument": "1.w"}, "found 1"),
+        (sample(), {"dtype": "f32", "count": 0}, {"dtype": "bf16"}, "found 6"),
+        (sample(), {"max_bytes": "4.5 KiB"}, {"max_bytes": "4.5 kB"}, "108 B too much"),
+        (MIXED, {"axes": ["model", "data"], "count": 1}, {"axes": "data"}, "found 0"),
+        (MIXED, {"axes": "model", "count": 1}, {"axes": "model:(2)2"}, "found 0"),
+        (MIXED, {"over": "model", "count": 2}, {"over": "data"}, "found 1"),
+        (LOOPED, {"in_loop": True, "executions": 5}, {"in_loop": False}, "run 1 time"),
+        (LOOPED, {"phase": "backward", "max_executions": 1}, {"phase": "forward"}, "5 times"),
+        (LOOPED, {"max_bytes": 6 * 768}, {"max_bytes": 6 * 768 - 1}, "1 B too much"),
+        (sample(), {"argument": "*", "sharding": ["data"]}, {"sharding": ["", "data"]}, "3 of 3"),
+        (sample(), {"result": "*", "sharding": [["data", "model"], []]}, {"sharding": []}, "1 of"),
+        (
+            sample(),
+            {"result": "*", "max_bytes_per_device": 128},
+            {"max_bytes_per_device": 9},
+            "128",
+        ),
+        (sample(), {"rule": "gather-then-slice", "count": 0}, {"count": 1}, "found 0"),
+        (sample(), {"rule": "argument-gathered", "scope": "layer0"}, {"scope": "head"}, "found 0"),
+        (RING, {"collective_matmul": "any", "axes": "model"}, {"axes": "data"}, "found 0"),
+        (RING, {"collective_matmul": "any", "scope": "head"}, {"scope": "layer*"}, "found 0"),
+        (
+            RING,
+            {"collective_matmul": "matmul_reduce_scatter", "count": 0},
+            {"collective_matmul": "all_gather_matmul"},
+            "found 1",
+        ),
+        (COMPILED, {"max_memory": "3 GiB"}, {"max_memory": "3 GB"}, "needs 3.0 GiB"),
+        (COMPILED, {"axes": "model", "asynchronous": True}, {"axes": "data"}, "not asynchronous"),
+        (
+            COMPILED,
+            {"kind": "all_reduce", "axes": "data", "asynchronous": False},
+            {"kind": "all_gather"},
+            "found 0",
+        ),
+    ],
+)
+def test_a_claim_holds_and_its_neighbour_fails(report, holds, change, complaint):
+    assert judge(report, holds) is None
+    assert complaint in judge(report, holds | change).summary.partition(", but ")[2]
+
+
+def test_no_collectives_at_all():
+    assert judge(sample(collectives=[]), {"count": 0}) is None
+    problem = judge(sample(), {"count": 0})
+    assert "layer{0..2}/mlp" in problem.details
+    assert problem.source == ("/project/m.py", 7)
+
+
+@pytest.mark.parametrize(
+    ("report", "keys", "cause"),
+    [
+        (sample(), {"scope": "mlp", "count": 0}, r"no scope.*layer\{0..2\}/mlp"),
+        (sample(), {"argument": "bias", "count": 0}, "matches no argument"),
+        (sample(), {"result": "loss", "sharding": []}, "matches no result"),
+        (sample(), {"axes": ["modle"], "count": 0}, "Did you mean 'model'"),
+        (sample(), {"over": "expert", "count": 0}, "unknown mesh axis"),
+        (sample(), {"argument": "*", "sharding": ["fsdp"]}, "unknown mesh axis"),
+        (sample(), {"rule": "ring-order", "count": 0}, "did not run"),
+        (sample(), {"max_memory": 1 << 40}, "optimized"),
+        (sample(), {"asynchronous": False}, "optimized"),
+        (sample(stage="lowered", collectives=[]), {"count": 0}, "stage lowered"),
+        (sample(stage="propagated"), {"count": 6}, "stage propagated"),
+        (sample(devices=1, collectives=[]), {"count": 0}, "one device"),
+        (sample(cannot_tell="why"), {"collective_matmul": "any"}, "cannot tell: why"),
+        (sample(cannot_tell="why"), {"collective_matmul": "any", "count": 0}, "cannot tell: why"),
+        (
+            sample(results=[Tensor("r", "f32[]", None, 4)]),
+            {"result": "r", "sharding": []},
+            "has no",
+        ),
+        (ENDLESS, {"max_bytes": "1 TiB"}, "not static"),
+        (ENDLESS, {"max_executions": 9}, "not static"),
+        (UNKNOWN, {"kind": "all_to_all", "count": 0}, "nccl"),
+        (UNKNOWN, {"max_bytes": "1 TiB"}, "nccl"),
+    ],
+)
+def test_nothing_passes_because_nothing_was_checked(report, keys, cause):
+    with pytest.raises(BadInput, match=cause):
+        judge(report, keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({}, "empty"),
+        ({"kind": "all-gather"}, "Did you mean 'all_gather'"),
+        ({"cuont": 1}, "Did you mean 'count'"),
+        ({"count": "3"}, "Expected `int"),
+        ({"count": -1}, "negative"),
+        ({"count": 1, "max_count": 2}, "not both"),
+        ({"min_count": 3, "max_count": 2}, "more than"),
+        ({"max_bytes": "lots"}, "not a size"),
+        ({"dtype": "float32", "count": 0}, "as XLA spells it"),
+        ({"axes": []}, "empty"),
+        ({"rule": "x", "kind": "all_gather"}, "does not apply"),
+        ({"sharding": []}, "either"),
+        ({"result": "*"}, "needs"),
+    ],
+)
+def test_bad_expectations_name_their_place(keys, cause):
+    with pytest.raises(BadInput, match=f"here: .*{cause}"):
+        read_expectation(keys, "here")
+
+
+def test_errors_fail_unless_an_expectation_counts_them():
+    report = sample(findings=[Finding("argument-gathered", "error", "forbidden")])
+    assert "forbidden" in unexpected_errors(report, []).details
+    assert unexpected_errors(report, [read_expectation({"rule": "argument-gathered"}, "")]) is None
+    assert unexpected_errors(sample(), []) is None
