@@ -9,9 +9,12 @@ import jax
 from ...ir.errors import BadInput, CompilerFailure
 from ..options import CompileOptions
 
+_BOOLEANS = {"true": True, "false": False}
+
 
 def compile_program(lowered: Any, options: CompileOptions) -> Any:
-    settings = dict(setting.lstrip("-").split("=", 1) for setting in options.xla_option)
+    pairs = (setting.lstrip("-").split("=", 1) for setting in options.xla_option)
+    settings = {name: _BOOLEANS.get(value.lower(), value) for name, value in pairs}
     try:
         return lowered.compile(settings or None)
     except (RuntimeError, ValueError) as error:

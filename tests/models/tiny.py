@@ -15,7 +15,9 @@ jax.config.update("jax_num_cpu_devices", 8)
 
 CHECKPOINTS = Path(__file__).parent / "checkpoints"
 # The programs run once on a few numbers, so optimising them only costs time.
-QUICK = CompileOptions(xla_option=("xla_backend_optimization_level=0",))
+QUICK = CompileOptions(
+    xla_option=("xla_backend_optimization_level=0", "xla_llvm_disable_expensive_passes=true")
+)
 
 
 def use_partitioner(name):
