@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .location import Frame
 from .mesh import Mesh
 from .program import Port, Program
 from .types import TensorType
@@ -34,6 +35,7 @@ class Facts:
     jax: str | None = None
     """The release that compiled it."""
     mesh: Mesh | None = None
+    definition: Frame | None = None
     device_ids: tuple[int, ...] = ()
     """The physical device of each partition, if they are not in order."""
     partitions: int | None = None
@@ -81,6 +83,7 @@ class Module:
             read_lowered=lowered and (lambda: lowered.program),
             has_shard_map=facts.has_shard_map,
             file=facts.file,
+            definition=facts.definition,
             device_ids=facts.device_ids,
         )
 

@@ -8,6 +8,7 @@ from .collective import Collective, find_collectives
 from .device_values import DeviceValues
 from .graph import COLLECTIVE_KINDS, Body, Op, Value
 from .groups import Run, find_runs, infer_mesh
+from .location import Frame
 from .loops import Loop
 from .mesh import Mesh, check_device_count
 from .sharding import Annotation, Sharding, Tiling, resolve
@@ -53,6 +54,8 @@ class Program:
     """What XLA wrote while partitioning; None if that was not seen."""
     read_lowered: Callable[[], "Program"] | None = None
     """Reads the program that this one was partitioned from."""
+    definition: Frame | None = None
+    """Where the jitted function is defined."""
     device_ids: tuple[int, ...] = ()
     has_shard_map: bool = True
     """False only where it is known, without reading the lowered program, that it has none."""

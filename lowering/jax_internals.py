@@ -1,6 +1,7 @@
 """Everything that is private to JAX, or that differs between its releases."""
 
 import os
+import re
 import sys
 from collections import Counter
 from contextlib import AbstractContextManager
@@ -8,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..ir.location import Frame
 from ..ir.mesh import Mesh
 
 LAST_WITH_GSPMD = "0.12.0.1"
@@ -74,6 +76,13 @@ def compiler_options(lowered: Any) -> tuple[str, ...]:
     """The `compiler_options` given to `jax.jit`."""
     pairs = lowered._lowering._compiler_options_kvs
     return tuple(f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in pairs)
+
+
+def definition(lowered: Any) -> Frame | None:
+    """Where the jitted function is defined."""
+    described = lowered._lowering.compile_args["all_args_info"].debug_info.func_src_info
+    place = re.fullmatch(r".*? at (.*):(\d+)", described or "")
+    return place and Frame(place[1], int(place[2]))
 
 
 def device_ids(lowered: Any) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from . import cache, jax_internals
 from .files import read_modules
 from .keys import compiler_settings, request_key
 from .options import Request
-from .stages import at_stage
+from .stages import at_stage, file_at_stage
 from .tracing import trace
 
 # The partitioner calls the user's Python for these, so the module alone does not fix the result.
@@ -46,8 +46,10 @@ class Subject:
     @cached_property
     def modules(self) -> list[Module]:
         options = self.request.compile
-        if self.request.content is not None or options.stage in ("input", "lowered"):
-            return [at_stage(module, options) for module in self.inputs]
+        if options.stage in ("input", "lowered"):
+            return self.inputs
+        if self.request.content is not None:
+            return [staged for module in self.inputs for staged in file_at_stage(module, options)]
         (lowered,) = self.inputs
         staged = _remember(self.key("module"), lambda: at_stage(lowered, options))
         return [replace(staged, lowered=lowered)]

@@ -12,6 +12,25 @@ from ..ir.mlir_symbols import Symbols, descendants
 from ..ir.module import Module
 from .options import CompileOptions
 
+_COMPILABLE = ("builtin", "func", "stablehlo", "chlo", "mhlo", "sdy", "shape", "arith", "tensor")
+
+
+def one_for_each_function(module: Module) -> list[Module]:
+    """XLA compiles one function, and a file of tests has many and no `@main`."""
+    if isinstance(module.content, bytes) or len(module.program.functions) == 1:
+        return [module]
+    if Symbols(module.content).main is not None:
+        return [module]
+    parts: list[Module] = []
+    for index, function in enumerate(module.program.functions):
+        mlir = bindings.copy_of(module.content)
+        roots = Symbols(mlir).roots()
+        for other in roots[:index] + roots[index + 1 :]:
+            other.erase()
+        ir.SymbolTable.set_symbol_name(roots[index], "main")
+        parts.append(Module(mlir, replace(module.facts, name=function.name)))
+    return parts
+
 
 def prepared(module: Module, options: CompileOptions) -> Module:
     """A file's module, as XLA needs it: with a `@main`, and with the counts that it implies."""
@@ -31,6 +50,10 @@ def prepared(module: Module, options: CompileOptions) -> Module:
             )
         ir.SymbolTable.set_symbol_name(symbols.roots()[0], "main")
     for op in descendants(mlir.operation)[1:]:
+        if op.name.partition(".")[0] not in _COMPILABLE:
+            raise BadInput(
+                f"{file} holds {op.name}, which XLA cannot compile; read it with --stage input"
+            )
         _name(op)
         if op.name == "sdy.reshard":
             _spell_out_reshard(op, is_propagated=program.stage == "propagated")

@@ -11,11 +11,20 @@ from ..ir.mlir_symbols import Symbols, signature
 from ..ir.module import Module, Slot
 from . import jax_internals, xla
 from .options import CompileOptions
-from .preparation import prepared
+from .preparation import one_for_each_function, prepared
 
 PROPAGATE = "sdy-propagation-pipeline"
 _EXPLICIT = f"{PROPAGATE},sdy-export-pipeline{{enable-insert-explicit-collectives=true}}"
 _FROM_HLO = "xla-sdy-round-trip-import-pipeline"
+
+
+def file_at_stage(module: Module, options: CompileOptions) -> list[Module]:
+    current = module.program.stage
+    is_final = current == options.stage or current not in ("lowered", "propagated")
+    return [
+        at_stage(part, options)
+        for part in ([module] if is_final else one_for_each_function(module))
+    ]
 
 
 def at_stage(module: Module, options: CompileOptions) -> Module:

@@ -66,6 +66,7 @@ def from_lowered(lowered: Any) -> Module:
         stage="lowered",
         partitioner=symbols.partitioner() or ("gspmd" if partitions > 1 else None),
         mesh=symbols.largest_mesh() or jax_internals.users_mesh(lowered),
+        definition=jax_internals.definition(lowered),
         device_ids=jax_internals.device_ids(lowered),
         partitions=partitions,
         has_shard_map=any(mark in code for mark in _MANUAL_MARKS),

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from ..ir.collective import Collective
 from ..ir.graph import Op, Value
-from ..ir.location import Location
+from ..ir.location import Frame, Location
 from ..ir.walks import LAYOUT, RESHARDS, data_operand, sources, trace_back, uses
 
 MOVES = LAYOUT | RESHARDS
@@ -55,16 +55,17 @@ def attribute(collective: Collective) -> Attribution:
         blamed = _needs_reshard(op) if inserted is not False and op.kind in RESHARDS else op
         origin = trace_back(op.operands[0], MOVES) if op.operands else None
         argument = origin and collective.program.argument_names.get(origin)
-        _known[collective] = Attribution(place_of(blamed), argument, inserted)
+        place = place_of(blamed, collective.program.definition)
+        _known[collective] = Attribution(place, argument, inserted)
     return _known[collective]
 
 
-def place_of(op: Op) -> Place:
+def place_of(op: Op, otherwise: Frame | None = None) -> Place:
     """The op's own place or, if it has none, that of its nearest neighbour."""
     if not op.location.frames:
         op = _nearest_with_line(op) or op
     location = op.location
-    if (frame := location.source) is None:
+    if (frame := location.source or otherwise) is None:
         return Place(location.scope, location=location)
     source = f"{os.path.basename(frame.file)}:{frame.line}"
     return Place(location.scope, source, frame.file, location)

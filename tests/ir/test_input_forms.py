@@ -112,6 +112,16 @@ def test_a_newer_releases_dump_with_loops(workers):
     assert {each.executions for each in found.collectives if each.in_loop} == {2}
 
 
+def test_each_function_of_a_file_with_no_main_is_partitioned(workers, tmp_path):
+    function = """func.func @{}(%x: tensor<8xf32> {{sdy.sharding = #sdy.sharding<@m, [{{"a"}}]>}})
+      -> (tensor<8xf32> {{sdy.sharding = #sdy.sharding<@m, [{{{}}}]>}}) {{ return %x : tensor<8xf32> }}
+    """  # noqa: E501
+    functions = function.format("gathers", "") + function.format("keeps", '"a"')
+    (tmp_path / "two.mlir").write_text(f'sdy.mesh @m = <["a"=2]>\n{functions}')
+    both = service.reports(workers, request(tmp_path / "two.mlir"), CheckOptions())
+    assert [(each.module, len(each.collectives)) for each in both] == [("gathers", 1), ("keeps", 0)]
+
+
 def doubling_calls(depth):
     twice = "call @f{0}() : () -> ()\n" * 2
     calls = (f"func.func private @f{n}() {{ {twice.format(n + 1)} return }}" for n in range(depth))

@@ -15,6 +15,8 @@ def line_of(file, text):
     ("target", "argument", "line"),
     [
         ("varied.py:convolved", "kernel", "lax.conv("),
+        ("varied.py:sorted_along_shards", "keys", "jnp.sort("),
+        ("varied.py:only_resharded", "w", "def unchanged"),
         ("varied.py:sliced", "table", "dynamic_slice_in_dim"),
         ("varied.py:scanned_layers", "stack", "lax.scan("),
         ("cases/moe_expert_axis_on_batch.py:build", "w_out", "hidden, w_out"),

@@ -51,5 +51,12 @@ def sliced():
     return jax.jit(row), (array((32, 8), "z"), jax.ShapeDtypeStruct((), jnp.int32))
 
 
+def only_resharded():
+    def unchanged(w):
+        return w
+
+    return jax.jit(unchanged, out_shardings=on()), (array((8, 8), "x"),)
+
+
 def unspecified_argument():
     return jax.jit(lambda a, b: a + b), (array((8, 8), "x", "y"), np.ones((8, 8), jnp.bfloat16))
