@@ -45,6 +45,10 @@ def new_context(*, allow_unregistered: bool = True, without: Collection[str] = (
     import_module(f"{_LIBRARIES}._chlo").register_dialect(context)
     import_module(f"{_LIBRARIES}._mlirHlo").register_mhlo_dialect(context)
     context.allow_unregistered_dialects = allow_unregistered
+    # quant, sparse_tensor and linalg have no binding that loads them, but passes depend on them.
+    stablehlo.register_stablehlo_passes()
+    empty = untyped.Module.parse("", context)
+    run_passes(empty, "vhlo-legalize-to-stablehlo,stablehlo-legalize-to-linalg")
     return context
 
 

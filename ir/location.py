@@ -12,6 +12,7 @@ _TRANSFORM = re.compile(r"\b(?:jvp|transpose|vmap|linearize)\(")
 # Parts of a name stack that JAX adds, as opposed to the user's `named_scope`.
 _JAX_SCOPE = re.compile(
     r"p?jit\(.*|pmap\(.*|.*->.*|while|body|cond|body_pred|scan|branch_\d+_fun|closed_call|core_call"
+    r"|eval_jaxpr"
     r"|checkpoint|remat\d*|rematted_computation|shard_map|shmap_body|custom_[jv][vj]p_call\w*|"
 )
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3|^<frozen ")

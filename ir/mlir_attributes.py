@@ -107,6 +107,7 @@ class Annotations:
 
     def __init__(self, meshes: dict[str, Mesh]) -> None:
         self.meshes = meshes
+        self.inline_meshes: list[Mesh] = []
         self._decoded: dict[ir.Attribute, list[Annotation | None]] = {}
         self.partitioner: str | None = "shardy" if meshes else None
 
@@ -140,7 +141,8 @@ class Annotations:
 
     def mesh(self, attribute: Any) -> Mesh:
         if not isinstance(attribute, ir.FlatSymbolRefAttr):
-            return mesh(attribute)
+            self.inline_meshes.append(mesh(attribute))
+            return self.inline_meshes[-1]
         if attribute.value not in self.meshes:
             raise BadInput(f"the mesh @{attribute.value} is used and never declared")
         return self.meshes[attribute.value]

@@ -166,6 +166,7 @@ class _Reader:
         functions = [self._function(root) for root in roots]
         arguments, results = self._ports(roots[0], functions[0].body)
         stamped_mesh = value_of(attributes, "shardcheck.mesh")
+        own_mesh = symbols.largest_mesh(self.annotations.inline_meshes)
         stage = value_of(attributes, "shardcheck.stage")
         partitioner = value_of(attributes, "shardcheck.partitioner") or symbols.partitioner()
         return Program(
@@ -173,7 +174,7 @@ class _Reader:
             functions=functions,
             arguments=arguments,
             results=results,
-            declared_mesh=Mesh.decode(stamped_mesh) if stamped_mesh else symbols.largest_mesh(),
+            declared_mesh=Mesh.decode(stamped_mesh) if stamped_mesh else own_mesh,
             partitions=value_of(attributes, "mhlo.num_partitions"),
             replicas=value_of(attributes, "mhlo.num_replicas"),
             partitioner=partitioner or self.annotations.partitioner,

@@ -1,6 +1,6 @@
 """An MLIR module's functions, meshes and signatures, read without building the graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -91,9 +91,10 @@ class Symbols:
         self._by_name = {(op.parent, op.attributes["sym_name"].value): op for op in self.functions}
         self._described: dict[Any, tuple[int, list[Any]]] = {}
 
-    def largest_mesh(self) -> Mesh | None:
+    def largest_mesh(self, inline: Iterable[Mesh] = ()) -> Mesh | None:
         """Of meshes with the same devices, the one with the most axes can describe the others."""
         meshes = [mesh for mesh in self.meshes.values() if mesh.axes] or self._meshes_in_transit()
+        meshes = meshes or [mesh for mesh in inline if mesh.axes]
         return max(meshes, key=lambda mesh: (mesh.size, len(mesh.axes)), default=None)
 
     def partitioner(self) -> str | None:
