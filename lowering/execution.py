@@ -18,7 +18,7 @@ from ..ir.mesh import Mesh, size_of
 from ..ir.mlir_attributes import lookup
 from ..ir.mlir_symbols import descendants
 from ..ir.module import Module
-from ..ir.program import Port
+from ..ir.program import Port, Program
 from ..ir.sharding import Annotation, Tiling
 from ..ir.types import TensorType
 from . import xla
@@ -28,6 +28,7 @@ from .verify.compare import Host
 from .verify.memory import check_fits
 
 _DTYPES = {"pred": "bool_", "bf16": "bfloat16"}
+_OTHER_DIALECTS_OF_XLA = ("mhlo.", "arith.constant", "shape.", "tensor.")
 _KINDS = {"s": "int", "u": "uint", "f": "float", "c": "complex"}
 
 
@@ -92,9 +93,7 @@ class Runnable:
         if self.is_explicit:
             module = _without_shardy_collectives(module)
         self._program = program = module.program
-        for port in (*program.arguments, *program.results):
-            if port.value.type.is_dynamic or dtype_of(port.value.type) is None:
-                raise BadInput(f"{port.name} has the type {port.value.type}, which has no values")
+        _check_runnable(program)
         ports = (*program.arguments, *program.results)
         # Before compiling, which can abort on shapes that no machine holds.
         check_fits(sum(program.types(port)[0].bytes for port in ports), _smaller)
@@ -145,6 +144,20 @@ class Runnable:
         counts, tiles = _tiles(annotation or Tiling(), rank, self._program.mesh)
         # Replicas repeat the partitions.
         return Placement(whole, counts, tiles * (devices // len(tiles)), devices)
+
+
+def _check_runnable(program: Program) -> None:
+    """XLA crashes on most of these instead of refusing them."""
+    if program.stage == "optimized":
+        raise BadInput("optimized HLO cannot be compiled again; use the stage partitioned")
+    if not program.results:
+        raise BadInput(f"{program.name} has no results")
+    for port in (*program.arguments, *program.results):
+        if port.value.type.is_dynamic or dtype_of(port.value.type) is None:
+            raise BadInput(f"{port.name} has the type {port.value.type}, which cannot be seeded")
+    for op in program.ops:
+        if "." in op.kind and not op.name.startswith(_OTHER_DIALECTS_OF_XLA):
+            raise BadInput(f"XLA does not know the op {op.name}")
 
 
 def _without_shardy_collectives(module: Module) -> Module:

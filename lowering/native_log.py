@@ -27,8 +27,8 @@ def captured_log() -> Generator[list[str | None]]:
 
 
 @contextmanager
-def announced(doing: str) -> Generator[None]:
-    """In a worker, a crash's message starts with `doing`. Otherwise the user sees the log."""
+def announced(doing: str, *, quiet: bool = False) -> Generator[None]:
+    """In a worker, a crash's message starts with `doing`. With no crash, the log is shown."""
     if worker_log is None:
         yield
         return
@@ -39,4 +39,4 @@ def announced(doing: str) -> Generator[None]:
     finally:
         text = os.pread(worker_log, os.fstat(worker_log).st_size - header, header)
         os.ftruncate(worker_log, os.lseek(worker_log, start, os.SEEK_SET))
-        sys.stderr.write(text.decode(errors="replace"))
+        sys.stderr.write("" if quiet else text.decode(errors="replace"))

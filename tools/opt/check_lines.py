@@ -6,10 +6,10 @@ from pathlib import Path
 
 _FUNCTION = re.compile(r'func\.func (?:\w+ )?@(?:"[^"]*"|[\w$.\-]+)\(')
 _STRING_OR_VALUE = re.compile(r'("(?:[^"\\]|\\.)*")|%([\w$.\-]+)')
-# A result, a loop's carried value, or a block's argument, whose type follows with no space.
-_DEFINED = re.compile(r"(?::\d+)?(?:, %[\w$.\-]+(?::\d+)?)* = |: ")
+# What follows a loop's carried value, or a block's argument, whose type comes with no space.
+_AFTER_AN_ARGUMENT = (" = ", ": ")
 _OPENERS = re.compile(r"\[{2,}|\{{2,}")
-_VALUE_NAME = "[^ ,:()]+"
+_VALUE_NAME = "[^ ,:]+"
 
 
 def directives(output: str, prefix: str, test: Path) -> Iterator[str]:
@@ -28,13 +28,16 @@ def directives(output: str, prefix: str, test: Path) -> Iterator[str]:
 
 def _pattern(line: str, known: set[str], test: Path) -> str:
     pieces: list[str] = []
-    end = 0
+    end, results_end = 0, line.find(" = ") if line.startswith("%") else 0
     for token in _STRING_OR_VALUE.finditer(line):
         if token[2]:
             name = re.sub(r"\W", "_", token[2], flags=re.ASCII).upper()
             name = f"V{name}" if name[0].isdigit() else name
             # Sibling regions use the same names again.
-            is_new = name not in known or _DEFINED.match(line, token.end())
+            is_defined = token.start() < results_end or line.startswith(
+                _AFTER_AN_ARGUMENT, token.end()
+            )
+            is_new = is_defined or name not in known
             known.add(name)
             pieces += _literal(line[end : token.start()], test), "%"
             pieces += f"[[{name}:{_VALUE_NAME}]]" if is_new else f"[[{name}]]"

@@ -33,6 +33,9 @@ def parse_command_line(words: Sequence[str]) -> CommandLine:
     parser, arguments = _parser(), argparse.Namespace()
     steps, others = _take_steps(words, arguments)
     parser.parse_args(others, arguments)
+    for name, value in vars(arguments).items():
+        if isinstance(value, int | float) and not 0 <= value < 2**63:
+            raise BadInput(f"--{name.replace('_', '-')} must be from 0 to 2**63 - 1, not {value}")
     return CommandLine(
         Request(
             arguments.file, chosen(arguments, ModelOptions()), chosen(arguments, CompileOptions())

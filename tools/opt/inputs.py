@@ -3,6 +3,8 @@
 So several `module`s in one text stay one module, and a blank part of a split file is an empty one.
 """
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from jaxlib.mlir import ir
@@ -14,6 +16,7 @@ from ...ir.parsing import describe_diagnostics, is_binary
 from ...ir.text_parts import Part
 from ...lowering.files import file_name, read_modules
 from ...lowering.options import Request
+from .steps import Step
 
 
 def parts_of(request: Request) -> list[Part | None]:
@@ -46,6 +49,17 @@ def modules_in(part: Part | None, request: Request, context: ir.Context) -> list
         raise BadInput(message) from error
 
 
+def dialects_used_as_unknown(part: Part, steps: Sequence[Step]) -> list[str]:
+    """sdy_opt lacks `interpreter` and stablehlo-opt lacks `sdy`, which their tests rely on."""
+    is_stablehlos = bool(steps) and all(step.name.startswith("stablehlo-") for step in steps)
+    return [
+        dialect
+        for dialect in ("interpreter", *["sdy"] * is_stablehlos)
+        if f'"{dialect}.' in part.text and not re.search(rf"^[^/\n]*\s{dialect}\.", part.text, re.M)
+    ]
+
+
 def _has_dumps(part: Part) -> bool:
-    """Whether it is whole dumps one after another, whose location aliases would clash."""
-    return "\n#loc" in part.text and len(text_parts.split_concatenated(part)) > 1
+    """Whether it is whole dumps one after another, whose names clash."""
+    names = re.findall(r"^(?:#loc\d* =|module @\S+)", part.text, re.MULTILINE)
+    return len(set(names)) < len(names) and len(text_parts.split_concatenated(part)) > 1

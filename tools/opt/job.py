@@ -9,14 +9,14 @@ from jaxlib.mlir import ir
 from ...ir import bindings
 from ...ir.errors import BadInput, ShardcheckError
 from ...ir.module import Module
-from ...ir.parsing import unwrapped
+from ...ir.parsing import describe_diagnostics, unwrapped
 from ...ir.text_parts import Part
 from ...lowering.files import file_name
 from ...lowering.options import Request
 from ..output import say
 from . import diagnostics
 from .diagnostics import Diagnostic
-from .inputs import modules_in, parts_of
+from .inputs import dialects_used_as_unknown, modules_in, parts_of
 from .options import Invocation, Outcome
 from .pipeline import Pipeline, Run, as_mlir
 from .printing import ir_text, timing_report
@@ -68,25 +68,31 @@ class _Job:
             runs = [*self._run_modules(part, emitted)]
         except ShardcheckError as error:
             failure = error
-        is_diagnosed = failure and isinstance(failure.__cause__, ir.MLIRError)
-        if failure and not (verifying and is_diagnosed):
-            self._fail(str(failure), failure.status)
-        elif verifying:
-            only_expected = verifying == "only-expected"
-            for each in diagnostics.mismatches(
-                part or Part(""), emitted, only_expected=only_expected
-            ):
+        lines = "\n".join(each.describe(self._file) for each in emitted)
+        cause = failure and failure.__cause__
+        is_diagnosed = isinstance(cause, ir.MLIRError) and any(
+            each.severity == "error" for each in emitted
+        )
+        if verifying and (is_diagnosed or not failure):
+            lenient = verifying == "only-expected"
+            for each in diagnostics.mismatches(part or Part(""), emitted, only_expected=lenient):
                 self._fail(each.describe(self._file), 1)
-        for each in () if verifying else _not_in(failure, emitted):
-            say(each.describe(self._file))
+        elif failure and is_diagnosed:
+            # The diagnostics came here instead of going into the exception.
+            placeholder = describe_diagnostics(cause, self._file)
+            self._fail(str(failure).replace(placeholder, lines), failure.status)
+        else:
+            if lines:
+                say(lines)
+            if failure:
+                self._fail(str(failure), failure.status)
         return runs
 
     def _run_modules(self, part: Part | None, emitted: list[Diagnostic]) -> list[Run]:
         # Analyses read what `report` reads.
         lenient = self._options.allow_unregistered_dialect or self._only_analyses
-        # sdy_opt lacks StableHLO's interpreter dialect, so its tests use those ops as unknown ones.
-        as_unknown = lenient and part and '"interpreter.' in part.text
-        context = bindings.new_context(allow_unregistered=lenient, interpreter=not as_unknown)
+        unknown = dialects_used_as_unknown(part, self._pipeline.steps) if lenient and part else ()
+        context = bindings.new_context(allow_unregistered=lenient, without=unknown)
         with_ops = self._printing.mlir_print_op_on_diagnostic
         with ExitStack() as stack:
             stack.enter_context(diagnostics.collected(context, emitted, with_ops=with_ops))
@@ -126,7 +132,3 @@ def _taken_apart(module: Module) -> list[Module]:
     if isinstance(module.content, bytes):
         return [module]
     return [replace(module, content=each) for each in unwrapped(module.content)]
-
-
-def _not_in(failure: ShardcheckError | None, emitted: list[Diagnostic]) -> list[Diagnostic]:
-    return [each for each in emitted if not failure or each.message not in str(failure)]

@@ -14,8 +14,12 @@ from ...ir.mlir_attributes import value_of
 from ...ir.mlir_symbols import Symbols
 from ...ir.module import Module
 from ...lowering.execution import Placement, Runnable, dtype_of
+from ...lowering.native_log import announced
 from ...lowering.verify.compare import Host, compare, has_nan
-from ...lowering.verify.functions import _coarsest_tolerance, _with_seeded
+from ...lowering.verify.functions import (
+    _coarsest_tolerance,  # pyright: ignore[reportPrivateUsage]
+    _with_seeded,  # pyright: ignore[reportPrivateUsage]
+)
 from .options import RunOptions
 from .pipeline import as_mlir
 from .steps import Step
@@ -44,15 +48,14 @@ class MeaningCheck:
         tolerance = options.tolerance
         self._tolerance = _coarsest_tolerance(module.mlir) if tolerance is None else tolerance
         self._seed = options.seed
-        if self._seed < 0 or not self._tolerance >= 0:
-            raise BadInput("--seed and --tolerance cannot be less than 0")
         self._text = _identity(module)
         self._unchecked: list[str] = []
         self._obstacle = ""
         self._runs, self._largest_error = 0, 0.0
         self._ended_explicit = False
         try:
-            self._baselines = {name: self._baseline(each) for name, each in _functions(module)}
+            with announced("in --check-meaning, before any pass", quiet=True):
+                self._baselines = {name: self._baseline(each) for name, each in _functions(module)}
         except (BadInput, CompilerFailure) as error:
             raise BadInput(f"--check-meaning cannot run the module as given: {error}") from None
 
@@ -62,7 +65,8 @@ class MeaningCheck:
         self._text = text
         self._unchecked.append(step.name)
         try:
-            difference = next(self._differences(module), None)
+            with announced(f"in --check-meaning, after the pass {step.name}", quiet=True):
+                difference = next(self._differences(module), None)
         except (BadInput, CompilerFailure) as error:
             # Some passes leave IR that only a later one makes whole again.
             self._obstacle = str(error)
@@ -93,8 +97,6 @@ class MeaningCheck:
 
     def _baseline(self, function: Module) -> _Baseline:
         runnable = Runnable(function)
-        if not runnable.results:
-            raise BadInput("a function has no results to compare")
         leaves = [jax.ShapeDtypeStruct(p.shape, dtype_of(p.whole)) for p in runnable.arguments]
         for positive in (False, True):
             inputs = _with_seeded(leaves, self._seed, positive=positive)
@@ -149,7 +151,7 @@ def _identity(module: Module) -> tuple[str, str | None]:
 
 def _functions(module: Module) -> Iterator[tuple[str, Module]]:
     """`@main` or, in a file of test cases, each function as the `@main` of a module of its own."""
-    whole = replace(module, content=as_mlir(module))
+    whole = replace(module, content=as_mlir(module)).having(stage=module.program.stage)
     symbols = Symbols(whole.mlir)
     if not symbols.functions:
         raise BadInput("it has no function")
