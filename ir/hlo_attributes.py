@@ -61,18 +61,17 @@ def tilings(data: bytes) -> tuple[Tiling | None, ...]:
 
 
 def _named_tiling(proto: Any) -> Tiling:
-    """XLA makes up the axis names of these too, so only the grid of devices is kept."""
     mesh = _mesh(proto.mesh)
     parts = [part.axes for part in proto.dim_shardings] + [proto.unreduced_axes, proto.manual_axes]
     grid = [[_axis(mesh, axis) for axis in part] for part in parts]
     if not any(grid):
-        return Tiling(subgroups=("replicated",))
+        return Tiling(subgroups=("replicated",), mesh=mesh)
     if not proto.dim_shardings:
-        return Tiling(subgroups=("manual" if grid[1] else "unreduced",))
+        return Tiling(subgroups=("manual" if grid[1] else "unreduced",), mesh=mesh)
     replicas = groups_along(mesh, [axis for part in grid for axis in part])
     devices = tuple(device for place in zip(*replicas, strict=True) for device in place)
     tiles = [Mesh(tuple((str(axis), axis.size) for axis in part)).size for part in grid]
-    return Tiling((*tiles, len(replicas)), devices, ("unreduced", "manual", "replicated"))
+    return Tiling((*tiles, len(replicas)), devices, ("unreduced", "manual", "replicated"), mesh)
 
 
 def groups(instruction: Any) -> Groups:

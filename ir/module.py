@@ -71,6 +71,8 @@ class Module:
     def program(self) -> Program:
         facts, read = self.facts, self._read()
         lowered = self.lowered
+        if facts.file and not read.declared_mesh:
+            read = _with_carried_mesh(read, self.content)
         return replace(
             read,
             name=facts.name or read.name,
@@ -106,6 +108,22 @@ class Module:
         from .hlo_to_mlir import hlo_to_mlir
 
         return hlo_to_mlir(self.content, self.facts)
+
+
+def _with_carried_mesh(program: Program, content: ir.Module | bytes) -> Program:
+    """Shardy's mesh travels through HLO in its shardings or, before JAX 0.12, as a string."""
+    meshes = [tiling.mesh for tiling in program.tilings() if tiling.mesh and tiling.mesh.axes]
+    if isinstance(content, bytes) and program.partitioner == "shardy":
+        from . import bindings, hlo_proto
+        from .mlir_symbols import meshes_in
+
+        carried = hlo_proto.attributes(hlo_proto.decode("Module", content))["xla.sdy.meshes"]
+        meshes += meshes_in(carried, bindings.new_context())
+    if not meshes:
+        return program
+    named = (mesh for mesh in meshes if mesh.axes[0][0] != "axis_0")
+    mesh = max(named, key=lambda mesh: (mesh.size, len(mesh.axes)), default=None)
+    return replace(program, declared_mesh=mesh, partitioner="shardy")
 
 
 def _named(ports: list[Port], slots: tuple[Slot, ...] | None) -> list[Port]:

@@ -100,7 +100,7 @@ class Program:
             count = max(count, self.declared_mesh.size)
         elif count == 1:
             # Hand-written files often leave the count out.
-            listed = [tiling.devices for tiling in self._tilings()]
+            listed = [tiling.devices for tiling in self.tilings()]
             listed += [group for op in self.collective_ops for group in op.transfer().groups]
             count = 1 + max((max(ids, default=0) for ids in listed), default=0)
         check_device_count(count, f"the module {self.name}")
@@ -110,7 +110,7 @@ class Program:
     def mesh(self) -> Mesh:
         if self.declared_mesh:
             return self.declared_mesh
-        runs: list[Run] = [run for tiling in self._tilings() for run in tiling.runs()]
+        runs: list[Run] = [run for tiling in self.tilings() for run in tiling.runs()]
         if self.partitions and self.replicas:
             runs.insert(0, Run(1, self.partitions))
         for op in self.collective_ops:
@@ -176,6 +176,6 @@ class Program:
         yield from (holder.annotation for holder in holders if holder.annotation)
         yield from (value.annotation for op in self.ops for value in op.results if value.annotation)
 
-    def _tilings(self) -> list[Tiling]:
+    def tilings(self) -> list[Tiling]:
         distinct = {id(annotation): annotation for annotation in self._annotations()}
         return [tiling for tiling in distinct.values() if isinstance(tiling, Tiling)]

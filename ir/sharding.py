@@ -68,6 +68,8 @@ class Tiling:
     tiles: tuple[int, ...] = ()
     devices: tuple[int, ...] = ()
     subgroups: tuple[str, ...] = ()
+    mesh: Mesh | None = None
+    """From JAX 0.12 on, Shardy's shardings keep their mesh in HLO."""
 
     def along(self, dimension: int) -> tuple[int, ...]:
         """The devices met from the first along one dimension of the grid."""

@@ -15,7 +15,6 @@ from .preparation import one_for_each_function, prepared
 
 PROPAGATE = "sdy-propagation-pipeline"
 _EXPLICIT = f"{PROPAGATE},sdy-export-pipeline{{enable-insert-explicit-collectives=true}}"
-_FROM_HLO = "xla-sdy-round-trip-import-pipeline"
 
 
 def file_at_stage(module: Module, options: CompileOptions) -> list[Module]:
@@ -40,20 +39,23 @@ def at_stage(module: Module, options: CompileOptions) -> Module:
         return module
     if wanted == "explicit" and module.facts.partitioner == "gspmd":
         raise BadInput("the stage explicit is Shardy's; GSPMD has no collectives before XLA")
-    if wanted == "explicit" or (wanted == "propagated" and module.facts.partitioner != "gspmd"):
-        mlir = with_shardy_attributes(module)
+    # IR that has been through HLO holds Shardy's attributes in a form that only XLA imports.
+    is_xlas = module.facts.partitioner and not has_shardy_attributes(module.mlir)
+    if wanted == "explicit" and is_xlas:
+        raise BadInput(
+            f"the stage explicit needs MLIR with sdy attributes, and {module.facts.file} has been "
+            "through HLO; use what dump-mlir or lower().as_text() writes"
+        )
+    if wanted == "explicit" or (wanted == "propagated" and not is_xlas):
+        mlir = bindings.copy_of(module.mlir)
         bindings.run_passes(mlir, _EXPLICIT if wanted == "explicit" else PROPAGATE)
         facts = replace(module.facts, stage=wanted, results=_slots(module)[1])
         return Module(mlir, facts, lowered=module)
     return _compile(module, options)
 
 
-def with_shardy_attributes(module: Module) -> ir.Module:
-    """A copy to run Shardy's passes on. IR that has been through HLO holds them as strings."""
-    mlir = bindings.copy_of(module.mlir)
-    if not Symbols(mlir).meshes and module.facts.partitioner == "shardy":
-        bindings.run_passes(mlir, _FROM_HLO)
-    return mlir
+def has_shardy_attributes(mlir: ir.Module) -> bool:
+    return bool(Symbols(mlir).meshes) or "#sdy.sharding<mesh<" in bindings.asm(mlir.operation)
 
 
 def _compile(module: Module, options: CompileOptions) -> Module:

@@ -65,6 +65,15 @@ def test_every_form_gives_the_same_collectives(workers, forms, tmp_path, form):
     assert found.stage == "partitioned"
 
 
+def test_the_stages_of_ir_that_has_been_through_hlo(workers, forms, tmp_path):
+    (tmp_path / "in").write_bytes(forms[1]["annotated HLO"])
+    found = report(workers, tmp_path / "in")
+    assert (found.partitioner, found.mesh) == ("shardy", {"expert": 8})
+    assert report(workers, tmp_path / "in", stage="propagated").results == found.results
+    with pytest.raises(BadInput, match="has been through HLO"):
+        report(workers, tmp_path / "in", stage="explicit")
+
+
 def test_standard_input(forms):
     found = report_json("-", input=forms[1]["text"].decode())
     assert [each["axes"] for each in found["collectives"]] == [["expert"], ["expert"]]
