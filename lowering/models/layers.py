@@ -16,11 +16,16 @@ def rms_norm(view: View, x: Array, scale: Array) -> Array:
     return (wide * lax.rsqrt(mean_square + view.layout.config.norm_epsilon)).astype(x.dtype) * scale
 
 
-def block_input(view: View, stream: Array, scale: Array) -> Array:
-    """The normalised stream, whole on each device of the model axis."""
-    return view.send(
-        rms_norm(view, view.pin(stream, STREAM), view.pin(scale, "hidden")), STREAM, TOKENS
-    )
+def block_input(view: View, stream: Array, scale: Array, *, for_matmuls: bool = False) -> Array:
+    """The normalised stream, whole on each device of the model axis.
+
+    If it is only `for_matmuls`, the plan `auto` leaves the gather to them: XLA overlaps a gather
+    with a matmul only where the matmul itself asks for it.
+    """
+    x = rms_norm(view, view.pin(stream, STREAM), view.pin(scale, "hidden"))
+    if for_matmuls and view.layout.options.plan == "auto":
+        return view.pin(x, STREAM)
+    return view.send(x, STREAM, TOKENS)
 
 
 def swiglu(
@@ -47,5 +52,5 @@ def swiglu(
 
 
 def mlp(view: View, weights: Weights, stream: Array) -> Array:
-    x = block_input(view, stream, weights["mlp_norm"])
+    x = block_input(view, stream, weights["mlp_norm"], for_matmuls=True)
     return stream + swiglu(view, weights, "", x, (TOKENS, "batch seq ffn", STREAM))
