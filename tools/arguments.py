@@ -7,7 +7,6 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from ..ir.errors import BadInput, unknown
 from ..lowering.options import CompileOptions, ModelOptions, Request
-from ..passes.options import CheckOptions
 
 T = TypeVar("T")
 
@@ -63,21 +62,6 @@ def with_settings(request: Request, settings: Iterable[str]) -> Request:
     return replace(
         request, model=chosen(changes, request.model), compile=chosen(changes, request.compile)
     )
-
-
-def add_checks(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, CheckOptions)
-    parser.add_argument(
-        "--config",
-        metavar="FILE",
-        help="take rule settings from this file's [defaults] (default: ./shardcheck.toml, if any)",
-    )
-
-
-def checks_from(arguments: argparse.Namespace) -> CheckOptions:
-    from .lint_defaults import lint_defaults
-
-    return chosen(arguments, lint_defaults(arguments.config))
 
 
 def _flag(field: Field[Any]) -> str:

@@ -1,4 +1,4 @@
-"""The rule settings that `report` and `lint` take from shardcheck.toml."""
+"""The rule settings that `lint` takes from shardcheck.toml."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,6 @@ _FOR_ANY_TARGET = (
     "error",
     "plugin",
     "supported",
-    "hardware",
 )
 
 

@@ -2,23 +2,30 @@
 
 import argparse
 
-from ..arguments import add_checks, add_target, checks_from, request_from
+from ...passes.options import CheckOptions
+from ..arguments import add_options, add_target, chosen, request_from
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument(
+        "--config",
+        metavar="FILE",
+        help="take rule settings from this file's [defaults] (default: ./shardcheck.toml, if any)",
+    )
     add_target(parser)
-    add_checks(parser)
+    add_options(parser, CheckOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from ...ir.errors import BadInput
     from ...lowering.worker import Workers
     from .. import service
+    from ..lint_defaults import lint_defaults
     from ..output import as_json, progress, say, write_result
     from ..render.rows import finding_lines, tally
 
-    request, checks = request_from(arguments), checks_from(arguments)
+    request, checks = request_from(arguments), chosen(arguments, lint_defaults(arguments.config))
     with Workers() as workers, progress(f"analysing {request.target}"):
         reports = service.reports(workers, request, checks)
     if not all(report.rules for report in reports):

@@ -4,14 +4,15 @@ import argparse
 import threading
 from importlib import import_module
 
-from ..arguments import add_checks, add_target, checks_from, request_from
+from ...passes.options import CheckOptions
+from ..arguments import add_options, add_target, chosen, request_from
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("table", "json", "html"), default="table")
     parser.add_argument("-o", "--output", metavar="PATH", help="default: standard output")
     add_target(parser)
-    add_checks(parser)
+    add_options(parser, CheckOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -19,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     from .. import service
     from ..output import as_json, progress, write_result
 
-    request, checks = request_from(arguments), checks_from(arguments)
+    request, checks = request_from(arguments), chosen(arguments, CheckOptions())
     with Workers() as workers:
         if arguments.format != "json":
             # Loads the renderer while the worker is busy, and not before it has been started.
