@@ -78,6 +78,10 @@ def compiler_options(lowered: Any) -> tuple[str, ...]:
     return tuple(f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in pairs)
 
 
+def static_arguments(jitted: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    return jitted._jit_info.static_argnums, jitted._jit_info.static_argnames
+
+
 def definition(lowered: Any) -> Frame | None:
     """Where the jitted function is defined."""
     described = lowered._lowering.compile_args["all_args_info"].debug_info.func_src_info

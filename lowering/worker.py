@@ -42,7 +42,7 @@ serve(int(channel), int(output))
 # Nothing probes for hardware, and XLA's warnings, which a rule reads, stay on.
 _PINNED = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "TF_CPP_MIN_LOG_LEVEL": "1"}
 _NOISE = re.compile(
-    r"^\s*@ +0x|\*\*\* (Check fail|Begin stack|End stack)|GSPMD sharding propagation is going|libtpu"
+    r"^\s*@ +0x|\*\*\* (Check fail|Begin stack|End stack)|GSPMD sharding propagation is|libtpu"
 )
 _LOG_LINES = 30
 

@@ -67,7 +67,7 @@ def compile_fully(module: Module, options: CompileOptions, extra: Sequence[str] 
         settings.executable_build_options.use_spmd_partitioning = True
         settings.env_option_overrides = [*settings.env_option_overrides, _NO_PARTITIONER]
         mlir = _without_shardings(mlir)
-    with _xla_errors():
+    with xla_errors():
         return compile(mlir, bindings.xla().DeviceList(devices), settings)
 
 
@@ -105,7 +105,7 @@ def _partition_on_cpu(module: Module, options: CompileOptions, extra: Sequence[s
             _ONE_AT_A_TIME,
             _stop_at(_BEFORE_SCHEDULING, module) as captured,
             _stop_at(_AFTER_SCHEDULING, module),
-            _xla_errors(),
+            xla_errors(),
         ):
             client.compile_and_load(module.mlir, bindings.xla().DeviceList(devices), settings)
         if captured:
@@ -178,10 +178,16 @@ def _configure(
         arguments, facts.propagate_to_arguments
     )
     build.allow_spmd_sharding_propagation_to_output = _open(results, facts.propagate_to_results)
-    overrides = dict(each.lstrip("-").split("=", 1) for each in (*facts.xla_options, *xla_options))
+    overrides = parse_options((*facts.xla_options, *xla_options))
     for name in _EFFORTS & overrides.keys():
         setattr(build, name, float(overrides.pop(name)))
-    settings.env_option_overrides = [(k, _BOOLEANS.get(v.lower(), v)) for k, v in overrides.items()]
+    settings.env_option_overrides = list(overrides.items())
+
+
+def parse_options(settings: Sequence[str]) -> dict[str, str | bool]:
+    """XLA reads numbers from strings itself, but not `true` and `false`."""
+    pairs = (setting.lstrip("-").split("=", 1) for setting in settings)
+    return {name: _BOOLEANS.get(value.lower(), value) for name, value in pairs}
 
 
 def _open(entries: Sequence[Entry], stated: Sequence[bool] | None) -> list[bool]:
@@ -197,7 +203,7 @@ def _without_ir(message: str) -> str:
 
 
 @contextmanager
-def _xla_errors() -> Generator[None]:
+def xla_errors() -> Generator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:

@@ -85,13 +85,21 @@ def _train(view: View, params: Params) -> Step:
         value, gradients = jax.value_and_grad(objective)(params)
         with jax.named_scope("optimizer"):
             gradients = cast(Params, lax.with_sharding_constraint(gradients, results["params"]))
-            params, state = adamw(params, gradients, state)
+            params, state = update(params, gradients, state)
         return {"loss": value, "params": params, "state": state}
 
     tokens, _ = _tokens_and_logits(view, view.layout.seq)
     state = abstract_optimizer_state(view, params)
     scalar = abstract(view, (), "float32", ())
     results = _shardings({"loss": scalar, "params": params, "state": state})
+    update = adamw
+    if view.layout.options.scan:
+        # GSPMD would cut a stack of norms like the stack of biases of its shape, and gather it.
+        weights, moments = (
+            jax.tree.map(attrgetter("spec"), results[k]) for k in ("params", "state")
+        )
+        specs = {"in_specs": (weights, weights, moments), "out_specs": (weights, moments)}
+        update = cast(Any, jax.shard_map)(adamw, mesh=view.mesh, **specs)
     function = jax.jit(train, out_shardings=results, donate_argnames=("params", "state"))
     return function, (params, state, tokens, tokens)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...ir.errors import BadInput
 from ...ir.mlir_symbols import descendants
+from ..jax_internals import static_arguments
 from ..options import Request
 from ..traceable import Traceable
 from ..tracing import confirm_partitioner, from_lowered, lower
@@ -54,11 +55,11 @@ def verify_function(request: Request, options: VerifyOptions) -> tuple[Verdict, 
         return run_unsharded(module, devices, [np.array(as_bits(leaf)) for leaf in used])
 
     notes = [f"{abstract} abstract arguments got values from seed {options.seed}"] * bool(abstract)
-    leaves = _with_seeded(given, options.seed, positive=False)
+    leaves = with_seeded(given, options.seed, positive=False)
     expected = expected_for(leaves)
     if abstract and has_nan(expected) and not is_saved(options.reference or ""):
         notes.append("signed values gave NaN, so the seeded values are positive")
-        leaves = _with_seeded(given, options.seed, positive=True)
+        leaves = with_seeded(given, options.seed, positive=True)
         expected = expected_for(leaves)
 
     against = options.reference or "the run on one device"
@@ -70,7 +71,7 @@ def verify_function(request: Request, options: VerifyOptions) -> tuple[Verdict, 
     # Copies, because an argument may be donated and also be given twice.
     placed = [jax.device_put(x, s, may_alias=False) for x, s in zip(leaves, shardings, strict=True)]
     outputs = named_outputs(run(compiled, *compiled.in_tree.unflatten(placed)))
-    tolerance = _coarsest_tolerance(module) if options.tolerance is None else options.tolerance
+    tolerance = coarsest_tolerance(module) if options.tolerance is None else options.tolerance
     return replace(compare(outputs, expected, against, tolerance), notes=tuple(notes)), outputs
 
 
@@ -95,15 +96,15 @@ def _given_leaves(program: Any, lowered: Any) -> list[Any]:
 
 
 def _traced_arguments(program: Traceable) -> tuple[list[Any], dict[str, Any]]:
-    settings = program.function._jit_info
-    static = {index % len(program.args) for index in settings.static_argnums if program.args}
+    numbers, names = static_arguments(program.function)
+    static = {index % len(program.args) for index in numbers if program.args}
     return (
         [arg for index, arg in enumerate(program.args) if index not in static],
-        {k: v for k, v in program.kwargs.items() if k not in settings.static_argnames},
+        {k: v for k, v in program.kwargs.items() if k not in names},
     )
 
 
-def _with_seeded(leaves: list[Any], seed: int, *, positive: bool) -> list[Any]:
+def with_seeded(leaves: list[Any], seed: int, *, positive: bool) -> list[Any]:
     random = np.random.default_rng(seed)
     floats = [x for x in leaves if jnp.issubdtype(x.dtype, jnp.inexact) and x.shape]
     # Integers are most often indices, and these are in range for any of the arrays.
@@ -131,7 +132,7 @@ def _with_seeded(leaves: list[Any], seed: int, *, positive: bool) -> list[Any]:
     return list(map(value, leaves))
 
 
-def _coarsest_tolerance(module: Any) -> float:
+def coarsest_tolerance(module: Any) -> float:
     """A float32 output is only as exact as the narrowest type that the program computes in."""
     ops = descendants(module.operation)
     types = {str(result.type) for op in ops for result in op.results}

@@ -8,23 +8,17 @@ import jax
 
 from ...ir.errors import BadInput, CompilerFailure
 from ..options import CompileOptions
-
-_BOOLEANS = {"true": True, "false": False}
+from ..xla import parse_options, xla_errors
 
 
 def compile_program(lowered: Any, options: CompileOptions) -> Any:
-    pairs = (setting.lstrip("-").split("=", 1) for setting in options.xla_option)
-    settings = {name: _BOOLEANS.get(value.lower(), value) for name, value in pairs}
     try:
-        return lowered.compile(settings or None)
-    except (RuntimeError, ValueError) as error:
-        if any(name in str(error) for name in settings) or (
-            settings and "not a valid" in str(error)
-        ):
-            raise BadInput(f"bad --xla-option: {error}") from None
+        with xla_errors():
+            return lowered.compile(parse_options(options.xla_option) or None)
+    except CompilerFailure as error:
         if "UNIMPLEMENTED" in str(error):
             raise BadInput(f"the CPU cannot run this program: {error}") from None
-        raise CompilerFailure(f"XLA refused the program: {error}") from None
+        raise
 
 
 def run(compiled: Any, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:

@@ -17,8 +17,8 @@ from ...lowering.execution import Placement, Runnable, dtype_of
 from ...lowering.native_log import announced
 from ...lowering.verify.compare import Host, compare, has_nan
 from ...lowering.verify.functions import (
-    _coarsest_tolerance,  # pyright: ignore[reportPrivateUsage]
-    _with_seeded,  # pyright: ignore[reportPrivateUsage]
+    coarsest_tolerance,
+    with_seeded,
 )
 from .options import RunOptions
 from .pipeline import as_mlir
@@ -46,7 +46,7 @@ class _Baseline:
 class MeaningCheck:
     def __init__(self, module: Module, options: RunOptions) -> None:
         tolerance = options.tolerance
-        self._tolerance = _coarsest_tolerance(module.mlir) if tolerance is None else tolerance
+        self._tolerance = coarsest_tolerance(module.mlir) if tolerance is None else tolerance
         self._seed = options.seed
         self._text = _identity(module)
         self._unchecked: list[str] = []
@@ -99,7 +99,7 @@ class MeaningCheck:
         runnable = Runnable(function)
         leaves = [jax.ShapeDtypeStruct(p.shape, dtype_of(p.whole)) for p in runnable.arguments]
         for positive in (False, True):
-            inputs = _with_seeded(leaves, self._seed, positive=positive)
+            inputs = with_seeded(leaves, self._seed, positive=positive)
             outputs = _run(runnable, inputs)
             if not has_nan(outputs):
                 return _Baseline(runnable, inputs, outputs)
