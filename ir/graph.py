@@ -127,6 +127,14 @@ class Op:
         self.results = [Value(type, self.body, self, index) for index, type in enumerate(types)]
         return self.results
 
+    def place_one(self, type: TensorType) -> Value:
+        """`place` for the one result that nearly all ops have, in half the time."""
+        self.body.ops.append(self)
+        for operand in self.operands:
+            operand.users.append(self)
+        self.results = (result := Value(type, self.body, self, 0),)
+        return result
+
     @property
     def location(self) -> Location:
         if self._location is None:

@@ -200,13 +200,13 @@ class _Reader:
         shape_of = hlo_attributes.shape
         for instruction in self.instructions[computation_id]:
             opcode = instruction.opcode
-            operands = [trees[id & 0xFFFFFFFF] for id in instruction.operand_ids]
+            operands = [trees[id & 0xFFFFFFFF] for id in instruction.operand_ids[:]]
             if opcode in _STRUCTURAL:
                 tree = self._structure(instruction, operands, arguments, body, caller)
             else:
                 op = self._op(instruction, _kind(opcode), operands, body, caller)
                 shape = shape_of(instruction.shape)
-                tree = op.place((shape,))[0] if isinstance(shape, TensorType) else _place(op, shape)
+                tree = op.place_one(shape) if type(shape) is TensorType else _place(op, shape)
                 if opcode == "custom-call":
                     op.kind = CUSTOM_CALL_KINDS.get(op.target, op.kind)
             if instruction.HasField("sharding") and opcode not in ("tuple", "get-tuple-element"):
@@ -217,7 +217,8 @@ class _Reader:
     def _op(
         self, instruction: Any, kind: str, operands: list[Tree], body: Body, caller: Op | None
     ) -> HloOp:
-        op = HloOp(kind, instruction.opcode, _flatten(operands), body, caller)
+        values: Any = _flatten(operands) if list in map(type, operands) else operands
+        op = HloOp(kind, instruction.opcode, values, body, caller)
         op.instruction, op.reader = instruction, self
         return op
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from .location import Frame
 from .mesh import Mesh
-from .program import Port, Program
 from .types import TensorType
 
 if TYPE_CHECKING:
     from jaxlib.mlir import ir
+
+    from .program import Port, Program
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,6 @@ def _named(ports: list[Port], slots: tuple[Slot, ...] | None) -> list[Port]:
         return ports
     pairs = zip(ports, slots, strict=True)
     return [
-        Port(slot.name, port.value, port.annotation, slot.type, slot.declared)
+        replace(port, name=slot.name, whole=slot.type, declared=slot.declared)
         for port, slot in pairs
     ]

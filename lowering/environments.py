@@ -14,6 +14,8 @@ class Environment:
 
 @cache
 def installed_version(distribution: str) -> str:
+    if loaded := sys.modules.get(f"{distribution}.version"):
+        return loaded.__version__
     from importlib.metadata import PackageNotFoundError, version
 
     try:

@@ -11,15 +11,12 @@ from typing import Any
 
 from ..ir.location import Frame
 from ..ir.mesh import Mesh
+from .environments import installed_version
 
 LAST_WITH_GSPMD = "0.12.0.1"
 
 
 def version() -> str:
-    if "jax" in sys.modules:
-        return sys.modules["jax"].__version__
-    from .environments import installed_version
-
     return installed_version("jax")
 
 

@@ -8,9 +8,7 @@ import msgspec
 
 from ..ir import bindings
 from ..ir.module import Facts, Module
-from ..ir.parsing import parse_bytecode
 from . import cache, jax_internals
-from .files import read_modules
 from .keys import compiler_settings, request_key
 from .options import Request
 from .stages import at_stage, file_at_stage
@@ -38,6 +36,8 @@ class Subject:
         """The modules as they were lowered or read."""
         request = self.request
         if request.content is not None:
+            from .files import read_modules
+
             return read_modules(request, request.content)
         as_lowered = replace(request.compile, stage="lowered", xla_option=(), hosts=1)
         name = request_key(replace(request, compile=as_lowered), "module")
@@ -87,4 +87,6 @@ def _remember(name: str | None, build: Callable[[], Module]) -> Module:
     stored = msgspec.msgpack.decode(data, type=_Stored)
     if stored.is_hlo:
         return Module(stored.content, stored.facts)
-    return Module(parse_bytecode(stored.content, "the cache", bindings.new_context()), stored.facts)
+    return Module(
+        bindings.untyped.Module.parse(stored.content, bindings.new_context()), stored.facts
+    )

@@ -9,7 +9,7 @@ from ..ir.mesh import Mesh
 from ..ir.mlir_attributes import value_of
 from ..ir.mlir_symbols import Symbols
 from ..ir.module import Facts, Module
-from . import gpu, jax_internals
+from . import jax_internals
 from .options import Request
 from .traceable import Traceable
 from .user_function import load_program, users_code
@@ -32,6 +32,8 @@ def configure_jax(request: Request) -> None:
 def trace(request: Request) -> Module:
     options = request.compile
     if options.platform == "cuda":
+        from . import gpu
+
         gpu.require_compiler(options)
     configure_jax(request)
     if request.config:

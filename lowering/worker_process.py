@@ -8,6 +8,7 @@ import select
 import signal
 import socket
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from importlib import import_module
@@ -24,8 +25,9 @@ _POLL_SECONDS = 0.2
 _child = 0
 
 
-def serve(channel_descriptor: int, users_output: int) -> NoReturn:
-    signal.signal(signal.SIGTERM, _leave)
+def serve(channel_descriptor: int, users_output: int, for_one_job: bool) -> NoReturn:
+    if not for_one_job:
+        signal.signal(signal.SIGTERM, _leave)
     native_log.worker_log = os.dup(2)
     connection = socket.socket(fileno=channel_descriptor)
     connection.set_inheritable(False)
@@ -33,6 +35,10 @@ def serve(channel_descriptor: int, users_output: int) -> NoReturn:
     with suppress(ConnectionError):
         while data := receive(channel):
             job = msgspec.msgpack.decode(data, type=Job)
+            if for_one_job:
+                threading.Thread(target=_leave_with, args=(connection,), daemon=True).start()
+                send(channel, _answer(job, users_output))
+                break
             if job.request.content is None:
                 import_module("jax")
             _run_forked(job, channel_descriptor, channel, users_output)
@@ -46,13 +52,8 @@ def _run_forked(job: Job, descriptor: int, channel: BinaryIO, users_output: int)
         try:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.close(descriptor)
-            # What the user's code prints is for them to see, and is never part of a result.
-            sys.stdout = sys.stderr = open(users_output, "w", buffering=1, errors="replace")  # noqa: SIM115
-            reply = msgspec.msgpack.encode(_run(job))
-            with suppress(OSError, ValueError):
-                sys.stderr.flush()
             with open(writing, "wb") as pipe:
-                send(pipe, reply)
+                send(pipe, _answer(job, users_output))
         finally:
             os._exit(0)
     os.close(writing)
@@ -75,6 +76,15 @@ def _run_forked(job: Job, descriptor: int, channel: BinaryIO, users_output: int)
         send(channel, msgspec.msgpack.encode(Reply(exit_code=os.waitstatus_to_exitcode(status))))
 
 
+def _answer(job: Job, users_output: int) -> bytes:
+    # What the user's code prints is for them to see, and is never part of a result.
+    sys.stdout = sys.stderr = open(users_output, "w", buffering=1, errors="replace")  # noqa: SIM115
+    reply = msgspec.msgpack.encode(_run(job))
+    with suppress(OSError, ValueError):
+        sys.stderr.flush()
+    return reply
+
+
 def _run(job: Job) -> Reply:
     try:
         os.chdir(job.request.folder)
@@ -93,6 +103,11 @@ def _run(job: Job) -> Reply:
     except Exception:
         message = f"a fault in shardcheck; please report it:\n{traceback.format_exc()}"
         return Reply(error="CompilerFailure", message=message)
+
+
+def _leave_with(command: socket.socket) -> None:
+    select.select([command], [], [])
+    _leave()
 
 
 def _leave(*_: object) -> NoReturn:

@@ -2,10 +2,10 @@
 
 import re
 import tempfile
-import threading
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,11 @@ from ..ir.errors import BadInput, CompilerFailure
 from ..ir.mlir_attributes import value_of
 from ..ir.mlir_symbols import Entry, Symbols, descendants, signature
 from ..ir.module import Module
-from . import jax_internals
+from . import early_stop, jax_internals
 from .native_log import captured_log
 from .options import CompileOptions
 
-_BEFORE_SCHEDULING, _AFTER_SCHEDULING = 0, 1
 _COMPILES_SO_FAR = (256, 16384, 1 << 20)
-_ONE_AT_A_TIME = threading.Lock()
 _MEMORY = ("argument", "output", "alias", "temp")
 _NO_PARTITIONER = ("xla_disable_hlo_passes", "spmd-partitioner")
 _BOOLEANS = {"true": True, "false": False}
@@ -94,45 +92,21 @@ def optimize(module: Module, options: CompileOptions, extra: Sequence[str] = ())
 def _partition_on_cpu(module: Module, options: CompileOptions, extra: Sequence[str]) -> bytes:
     """Enables only the partitioning passes, and stops the compile from a callback after them."""
     client, devices = _cpu_client((module.facts.partitions or 1) * (module.facts.replicas or 1))
+    # Callbacks are global, and a caller's other threads may be compiling other functions.
+    name = "" if module.facts.file else value_of(module.mlir.operation.attributes, "sym_name")
     for compiles in _COMPILES_SO_FAR:
         # XLA aborts if passes are both enabled and disabled by name.
         passes = f"xla_enable_hlo_passes_only={jax_internals.partitioning_passes(compiles)}"
         overrides = (*options.xla_option, *extra, passes, "xla_disable_hlo_passes=")
         settings = bindings.xla().CompileOptions()
         _configure(settings, module, overrides, devices)
-        # The second callback keeps XLA from emitting code if the first one's pass was not named.
-        with (
-            _ONE_AT_A_TIME,
-            _stop_at(_BEFORE_SCHEDULING, module) as captured,
-            _stop_at(_AFTER_SCHEDULING, module),
-            xla_errors(),
-        ):
-            client.compile_and_load(module.mlir, bindings.xla().DeviceList(devices), settings)
-        if captured:
-            return captured[0]
+        start = partial(
+            client.compile_and_load, module.mlir, bindings.xla().DeviceList(devices), settings
+        )
+        with xla_errors():
+            if hlo := early_stop.module_before_scheduling(start, name or ""):
+                return hlo
     raise CompilerFailure(f"XLA in JAX {jax_internals.version()} did not stop after partitioning")
-
-
-@contextmanager
-def _stop_at(point: int, module: Module) -> Generator[list[bytes]]:
-    captured: list[bytes] = []
-    # Callbacks are global, and a caller's other threads may be compiling other functions.
-    name = "" if module.facts.file else value_of(module.mlir.operation.attributes, "sym_name")
-    prefix = re.split(r"\W", name or "", maxsplit=1, flags=re.ASCII)[0].encode()
-
-    def capture(hlo: bytes) -> None:
-        if prefix in hlo[: len(prefix) + 8]:
-            captured.append(hlo)
-            raise InterruptedError
-
-    bindings.transforms().register_xla_transform("shardcheck", point, capture)
-    try:
-        yield captured
-    except CompilerFailure:
-        if not captured:
-            raise
-    finally:
-        bindings.transforms().clear_xla_transform("shardcheck", point)
 
 
 def _dumped(module: Module, options: CompileOptions, point: str) -> Compiled:

@@ -57,7 +57,7 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         hardware=options.hardware,
         memory=module.facts.memory,
         notes=[*module.facts.notes, *caveats(program), *outcome.not_run],
-        scopes=_scopes(program),
+        scopes=_scopes(program) if options.scopes else (),
     )
 
 

@@ -23,4 +23,5 @@ class CheckOptions:
     topology: str | None = option(None, "physical links, as v5p:2x2x2, 2x4 or torus:4x4", "SHAPE")
     plugin: tuple[str, ...] = option((), "load rules and passes from a Python file", "FILE")
     hardware: str | None = option(None, "estimate times for this hardware, or your TOML", "NAME")
+    scopes: bool = option(False, "list every scope of the program in the JSON report")
     origins: bool = option(False, "trace each collective's axes to their annotations (Shardy)")

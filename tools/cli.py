@@ -1,10 +1,13 @@
 """The entry points. They import only the command that is asked for."""
 
 import argparse
+import gc
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -23,6 +26,7 @@ COMMANDS = {
     "list": "models, passes, rules and hardware",
     "cache": "show or clear the cache",
 }
+_TRACING = ("dump", "report", "lint", "diff", "verify")
 _INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 
@@ -45,13 +49,16 @@ def dump_mlir() -> NoReturn:
 
 
 def _exit_with(program: str, name: str, words: Sequence[str]) -> NoReturn:
+    # A command is short, and what it allocates is freed without the collector.
+    gc.disable()
     # Unwinding, as on Ctrl-C, ends the workers and removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         text: Any = stream
         text.reconfigure(errors="backslashreplace")
     try:
-        status = _run(program, name, words)
+        with _head_start(name, words):
+            status = _run(program, name, words)
         sys.stdout.flush()
     except ShardcheckError as error:
         print(f"{program}: error: {printable(str(error), keep_lines=True)}", file=sys.stderr)
@@ -64,7 +71,19 @@ def _exit_with(program: str, name: str, words: Sequence[str]) -> NoReturn:
         status = _PIPE_CLOSED if isinstance(error, BrokenPipeError) else 2
         if status == 2:
             print(f"{program}: error: {printable(str(error))}", file=sys.stderr)
-    sys.exit(status)
+    sys.stderr.flush()
+    # All is written and every worker has ended, so taking the interpreter apart would only delay.
+    os._exit(status)
+
+
+def _head_start(name: str, words: Sequence[str]) -> AbstractContextManager[None]:
+    """A user's function is always traced, so its worker can start before the options are read."""
+    names_function = any(re.fullmatch(r"(?!hf:)[^-].*:[A-Za-z_][\w.]*", word) for word in words[:1])
+    if name not in _TRACING or not names_function or {"-h", "--help", "--jax"} & set(words):
+        return nullcontext()
+    from ..lowering.launch import head_start
+
+    return head_start()
 
 
 def _run(program: str, name: str, words: Sequence[str]) -> int:

@@ -7,22 +7,21 @@ from importlib import import_module
 
 import msgspec
 
-from ..ir import printing
 from ..ir.module import Module
-from ..lowering import cache, jax_internals
+from ..lowering import cache, early_stop, jax_internals
 from ..lowering.modules import Subject
 from ..lowering.options import Request
 from ..lowering.user_function import users_code
 from ..passes.options import CheckOptions
+from .dump import Dump, DumpStyle
 from .plugins import installed_plugins, load_plugins
-from .service import Dump, DumpStyle, report_key
 
 
-def report(request: Request, checks: CheckOptions) -> msgspec.Raw:
+def report(request: Request, payload: tuple[CheckOptions, str | None]) -> msgspec.Raw:
+    checks, name = payload
     subject = _subject(request)
     # For other targets the command has already looked in the cache.
-    name = report_key(request, checks) if request.is_function else None
-    key = name and subject.key(name)
+    key = subject.key(name) if name and request.is_function else None
     return msgspec.Raw(cache.remember(key, lambda: _report(subject, request, checks)))
 
 
@@ -41,6 +40,7 @@ def _after_pipeline(modules: list[Module], request: Request) -> list[Module]:
 
 def _report(subject: Subject, request: Request, checks: CheckOptions) -> bytes:
     _ = subject.inputs
+    early_stop.wait_for_clean_up = bool(request.compile.pipeline or request.content)
     with ThreadPoolExecutor(1) as background:
         # XLA releases the interpreter while it partitions, which hides this start-up.
         loading = background.submit(_load_analyses)
@@ -63,6 +63,7 @@ def _load_analyses() -> None:
     from ..passes.registry import passes
 
     passes(Rule)
+    installed_plugins()
 
 
 def dump(request: Request, style: DumpStyle) -> Dump:
@@ -80,6 +81,8 @@ def _stays_hlo(module: Module) -> bool:
 
 
 def _text(module: Module, style: DumpStyle) -> str:
+    from ..ir import printing
+
     if isinstance(module.content, bytes) and _stays_hlo(module):
         return printing.hlo_text(module.content, module)
     if style == "normalised":

@@ -1,8 +1,7 @@
 """What commands ask of a target: answered from the cache if it can be, else by a worker."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
@@ -13,25 +12,16 @@ from ..lowering.targets import resolve
 from ..lowering.worker import Workers
 from ..passes.options import CheckOptions
 from ..passes.report import Report
-
-
-@dataclass(frozen=True)
-class Dump:
-    text: str
-    is_hlo: bool
-    notes: tuple[str, ...]
-
-
-DumpStyle = Literal["locations", "plain", "normalised"]
+from .dump import Dump, DumpStyle
 
 
 def reports(workers: Workers, request: Request, checks: CheckOptions) -> list[Report]:
     """One report for each module of the target."""
     request = resolve(request)
-    name = None if request.is_function else report_key(request, checks)
+    name = report_key(request, checks)
     data = cache.remember(
         name and request_key(request, name),
-        lambda: workers.call_encoded(request, "tools.jobs:report", checks),
+        lambda: workers.call_encoded(request, "tools.jobs:report", (checks, name)),
     )
     found = msgspec.msgpack.decode(data, type=list[Report])
     return [replace(each, module=request.target) for each in found] if request.config else found

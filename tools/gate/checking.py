@@ -18,9 +18,9 @@ UNKNOWN_COLLECTIVE = "unknown-collective"
 
 
 def with_needed_rules(checks: CheckOptions) -> CheckOptions:
-    """A claim of absence rests on this rule, so only `ignore` turns it off."""
+    """Selectors need the scopes. A claim of absence rests on a rule that only `ignore` ends."""
     select = (*checks.select, UNKNOWN_COLLECTIVE) if checks.select else ()
-    return replace(checks, select=select)
+    return replace(checks, select=select, scopes=True)
 
 
 def check(expectation: Expectation, report: Report) -> Problem | None:

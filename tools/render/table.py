@@ -1,13 +1,7 @@
 """A report as text for a terminal."""
 
-import shutil
 import sys
 from collections.abc import Iterable, Sequence
-
-from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from ...ir.types import format_bytes
 from ...passes.report import Report, Tensor
@@ -24,11 +18,13 @@ class Page:
 
     def __init__(self, to_screen: bool) -> None:
         self._is_terminal = to_screen and sys.stdout.isatty()
-        self._width = shutil.get_terminal_size().columns if self._is_terminal else None
+        self._columns = _terminal_width() if self._is_terminal else None
         self._parts: list[str] = []
 
     def line(self, text: str = "", style: str = "") -> None:
         if style and self._is_terminal:
+            from rich.text import Text
+
             self._render(Text(printable(text), style))
         else:
             self._parts.append(printable(text) + "\n")
@@ -44,22 +40,25 @@ class Page:
         kept = [index for index in range(len(headers)) if any(row[index] for row in body)]
         headers = [headers[index] for index in kept]
         cells = [[printable(row[index]) for index in kept] for row in body]
-        widths = [max(map(cell_len, column)) for column in zip(headers, *cells, strict=True)]
-        if self._width and sum(widths) + 2 * len(widths) > self._width:
+        widths = [max(map(_width, column)) for column in zip(headers, *cells, strict=True)]
+        if self._columns and sum(widths) + 2 * len(widths) > self._columns:
             self._wrapped(headers, cells)
             return
         # Rich takes a millisecond for each row, which is only worth it when cells must wrap.
         for row in (headers, *cells):
             padded = (
-                " " * (width - cell_len(cell)) + cell
+                " " * (width - _width(cell)) + cell
                 if header in _NUMERIC
-                else cell + " " * (width - cell_len(cell))
+                else cell + " " * (width - _width(cell))
                 for header, cell, width in zip(headers, row, widths, strict=True)
             )
             style = "dim" if row is headers else _COLOURS.get(row[0], "")
             self.line(f"  {'  '.join(padded)}".rstrip(), style)
 
     def _wrapped(self, headers: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
+        from rich.table import Table
+        from rich.text import Text
+
         table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
         for header in headers:
             is_number = header in _NUMERIC
@@ -70,14 +69,30 @@ class Page:
             table.add_row(*map(Text, row), style=_COLOURS.get(row[0]))
         self._render(table)
 
-    def _render(self, what: Table | Text) -> None:
-        console = Console(width=self._width, force_terminal=True, highlight=False)
+    def _render(self, what: object) -> None:
+        from rich.console import Console
+
+        console = Console(width=self._columns, force_terminal=True, highlight=False)
         with console.capture() as captured:
             console.print(what)
         self._parts.append(captured.get())
 
     def __str__(self) -> str:
         return "".join(self._parts)
+
+
+def _terminal_width() -> int:
+    from shutil import get_terminal_size
+
+    return get_terminal_size().columns
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 COLLECTIVE_HEADERS = (
