@@ -8,6 +8,8 @@ from .errors import BadInput
 MAX_FILE_BYTES = 1 << 30
 MAX_NESTING = 200
 MAX_OPS = 5_000_000
+MAX_SIMULATED_DEVICES = 8192
+"""Each takes threads of its own. A larger mesh is only described, and nothing can run on it."""
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -14,6 +14,7 @@ from .text_parts import Part
 
 MLIR_MAGIC = b"ML\xefR"
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _TUPLE_ELEMENT = re.compile(r"%([\w.\-]+)((?:#\d+)+)")
 
 
@@ -23,7 +24,7 @@ def parse_modules(data: bytes, name: str, *, split: bool = False) -> list[Module
     elif proto := _hlo_proto(data):
         modules = [Module(proto)]
     else:
-        text = text_parts.decode(data, name)
+        text = _COLOUR.sub("", text_parts.decode(data, name))
         text_parts.check_nesting(text, name)
         parts = text_parts.split_at_markers(text) if split else [Part(text)]
         parts = [piece for part in parts for piece in text_parts.split_modules(part)]

@@ -32,6 +32,9 @@ def convert(table: dict[str, Any], into: type[T], place: str) -> T:
     for key in values:
         if key not in valid:
             raise BadInput(f"{place}: {unknown('key', key, valid)}")
+    for field in fields(dataclass):
+        if "Literal" in str(field.type) and isinstance(values.get(field.name), str):
+            values[field.name] = values[field.name].lower()
     try:
         return msgspec.convert(values, into)
     except msgspec.ValidationError as error:

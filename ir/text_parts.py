@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from io import BytesIO, TextIOWrapper
 from itertools import accumulate
 
 from .errors import BadInput
@@ -37,7 +38,7 @@ class Part:
 
 def decode(data: bytes, name: str) -> str:
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
+        return TextIOWrapper(BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise BadInput(
             f"{name} is not UTF-8 text (at byte {error.start}); save it as UTF-8"

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from ..ir.errors import BadInput, unknown
-from ..ir.limits import MAX_FILE_BYTES
+from ..ir.limits import MAX_FILE_BYTES, MAX_SIMULATED_DEVICES
 from ..ir.mesh import Mesh, check_device_count
 from .dump_folder import choose_dump
 from .models.layout import default_mesh
@@ -35,6 +35,11 @@ def resolve(request: Request) -> Request:
     except OSError as error:
         raise BadInput(f"cannot read {target}: {error.strerror}") from None
     if ":" in target:
+        if (request.compile.devices or 0) > MAX_SIMULATED_DEVICES:
+            raise BadInput(
+                f"the limit of --devices is {MAX_SIMULATED_DEVICES:,}; "
+                "for more, lower on a jax.sharding.AbstractMesh"
+            )
         _refuse_model_options(request, "your own function; it builds its mesh from --devices")
         return request
     if "/" in target or path.suffix.lower() in (*_IR_SUFFIXES, ".py"):

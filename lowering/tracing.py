@@ -5,6 +5,7 @@ from typing import Any
 
 from ..ir.bindings import bytecode
 from ..ir.errors import BadInput, NotRunnable
+from ..ir.limits import MAX_SIMULATED_DEVICES
 from ..ir.mesh import Mesh
 from ..ir.mlir_attributes import value_of
 from ..ir.mlir_symbols import Symbols
@@ -22,6 +23,8 @@ def configure_jax(request: Request) -> None:
     """Sets the devices and the partitioner of this process, before JAX starts its back end."""
     options, mesh = request.compile, request.model.mesh
     devices = Mesh.parse(mesh).size if mesh else options.devices
+    if devices and devices > MAX_SIMULATED_DEVICES:
+        devices = 1
     jax_internals.simulate_devices(devices or DEFAULT_DEVICES, insist=devices is not None)
     jax_internals.hide_own_frames()
     if options.partitioner or not request.is_function:
@@ -56,7 +59,7 @@ def trace(request: Request) -> Module:
 
 def lower(program: Traceable, platform: str) -> Any:
     traced = program.function.trace(*program.args, **program.kwargs)
-    return traced.lower(lowering_platforms=None if platform == "cpu" else (platform,))
+    return traced.lower(lowering_platforms=(platform,))
 
 
 def from_lowered(lowered: Any) -> Module:

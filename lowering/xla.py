@@ -19,6 +19,7 @@ from .native_log import captured_log
 from .options import CompileOptions
 
 _COMPILES_SO_FAR = (256, 16384, 1 << 20)
+_CPU_CLIENT_LIMIT = 2048
 _MEMORY = ("argument", "output", "alias", "temp")
 _NO_PARTITIONER = ("xla_disable_hlo_passes", "spmd-partitioner")
 _BOOLEANS = {"true": True, "false": False}
@@ -56,6 +57,8 @@ def compile_fully(module: Module, options: CompileOptions, extra: Sequence[str] 
         client, devices = gpu.compile_only_client(options, partitions * replicas)
         compile, extra = client.compile, (*gpu.XLA_OPTIONS, *extra)
     else:
+        if partitions * replicas > _CPU_CLIENT_LIMIT:
+            raise BadInput(f"the CPU compiles to the end for at most {_CPU_CLIENT_LIMIT:,} devices")
         client, devices = _cpu_client(partitions * replicas)
         compile = client.compile_and_load
     _configure(settings, module, (*extra, *options.xla_option), devices)
@@ -91,7 +94,9 @@ def optimize(module: Module, options: CompileOptions, extra: Sequence[str] = ())
 
 def _partition_on_cpu(module: Module, options: CompileOptions, extra: Sequence[str]) -> bytes:
     """Enables only the partitioning passes, and stops the compile from a callback after them."""
-    client, devices = _cpu_client((module.facts.partitions or 1) * (module.facts.replicas or 1))
+    # Nothing runs, so one device stands for all. That also lifts the client's limit.
+    client, devices = _cpu_client(1)
+    assigned = devices * (module.facts.partitions or 1) * (module.facts.replicas or 1)
     # Callbacks are global, and a caller's other threads may be compiling other functions.
     name = "" if module.facts.file else value_of(module.mlir.operation.attributes, "sym_name")
     for compiles in _COMPILES_SO_FAR:
@@ -99,7 +104,7 @@ def _partition_on_cpu(module: Module, options: CompileOptions, extra: Sequence[s
         passes = f"xla_enable_hlo_passes_only={jax_internals.partitioning_passes(compiles)}"
         overrides = (*options.xla_option, *extra, passes, "xla_disable_hlo_passes=")
         settings = bindings.xla().CompileOptions()
-        _configure(settings, module, overrides, devices)
+        _configure(settings, module, overrides, assigned)
         start = partial(
             client.compile_and_load, module.mlir, bindings.xla().DeviceList(devices), settings
         )

@@ -63,6 +63,9 @@ def _exit_with(program: str, name: str, words: Sequence[str]) -> NoReturn:
     except ShardcheckError as error:
         print(f"{program}: error: {printable(str(error), keep_lines=True)}", file=sys.stderr)
         status = error.status
+    except UnicodeEncodeError as error:
+        print(f"{program}: error: {error.object!a} needs a UTF-8 locale", file=sys.stderr)
+        status = 2
     except KeyboardInterrupt:
         status = _INTERRUPTED
     except OSError as error:

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 from jax.extend import source_info_util
-from jax.sharding import Mesh
+from jax.sharding import AbstractMesh, AxisType, Mesh
 
 from ...ir.errors import BadInput
+from ...ir.limits import MAX_SIMULATED_DEVICES
 from ..options import ModelOptions
 from ..traceable import Traceable
 from .adamw import adamw
@@ -45,12 +46,16 @@ def build(config: ModelConfig, options: ModelOptions, backend: str = "cpu") -> T
 
 def build_step(layout: Layout) -> Traceable:
     devices, mesh = cast(list[Any], jax.devices()), layout.mesh
-    if mesh.size > len(devices):
+    is_abstract = mesh.size > MAX_SIMULATED_DEVICES
+    if mesh.size > len(devices) and not is_abstract:
         raise BadInput(f"the mesh {mesh} needs {mesh.size} devices, and JAX has {len(devices)}")
     if layout.options.moe == "megablox" and layout.dtype == "float16":
         raise BadInput("--moe megablox takes --dtype bf16 or f32; its kernel has no float16")
-    grid = np.array(devices[: mesh.size]).reshape(tuple(mesh.shape.values()))
-    view = View(layout, Mesh(grid, tuple(mesh.shape)))
+    sizes, names = tuple(mesh.shape.values()), tuple(mesh.shape)
+    if is_abstract:
+        view = View(layout, cast(Mesh, AbstractMesh(sizes, names, (AxisType.Auto,) * len(names))))
+    else:
+        view = View(layout, Mesh(np.array(devices[: mesh.size]).reshape(sizes), names))
     step = {"prefill": _prefill, "decode": _decode, "train": _train}[layout.options.mode]
     function, args = step(view, abstract_params(view))
     return Traceable(function, args, notes=tuple(notes(layout)))

@@ -42,7 +42,7 @@ def forms(tmp_path_factory):
         "bytecode": bindings.bytecode(lowered.compiler_ir()),
         "portable artifact": exported.mlir_module_serialized,
         "jax.export": bytes(exported.serialize()),
-        "log": f"start\n// -----// IR Dump After CSE (cse) //----- //\n{text}\nI0101 end".encode(),
+        "log": f"\x1b[1mstart\n\x1b[0m// -----// IR Dump After CSE (cse) //----- //\n{text}\nI0101 end".encode(),
         "annotated HLO": dumped("*before_optimizations.txt"),
         "annotated HLO proto": dumped("*before_optimizations.hlo.pb"),
         "partitioned HLO": dumped("*after_spmd-partitioning*.txt"),

@@ -46,6 +46,12 @@ def test_the_json_report():
     assert last["bytes_sent"] == 2 * (4 * 2048 * 3584 * 2) * 3 // 4
 
 
+def test_a_mesh_too_large_to_simulate_is_still_partitioned():
+    found = report_json("qwen2.5-7b", "--layers", 1, "--mesh", "data=4096,model=4")
+    assert found["devices"] == 16384
+    assert [each["axes"] for each in found["collectives"]] == [["model"]] * 3
+
+
 def test_an_early_stage_says_that_it_proves_nothing():
     found = report_json(f"{CASES}/topk_router.py:build", "--stage", "lowered")
     assert found["collectives"] == []
