@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -33,12 +33,21 @@ def convert(table: dict[str, Any], into: type[T], place: str) -> T:
         if key not in valid:
             raise BadInput(f"{place}: {unknown('key', key, valid)}")
     for field in fields(dataclass):
-        if "Literal" in str(field.type) and isinstance(values.get(field.name), str):
-            values[field.name] = values[field.name].lower()
+        if _choices(field.type) and isinstance(values.get(field.name), str):
+            values[field.name] = choice = values[field.name].lower()
+            if choice not in (choices := _choices(field.type)):
+                raise BadInput(f"{place}: {unknown(field.name, choice, choices)}")
     try:
         return msgspec.convert(values, into)
     except msgspec.ValidationError as error:
         raise BadInput(f"{place}: {str(error).replace('`$.', '`')}") from None
+
+
+def _choices(kind: Any) -> list[str]:
+    """The values of a `Literal`, or of one in a union."""
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    return [choice for part in get_args(kind) for choice in _choices(part)]
 
 
 def read_settings(path: Path, into: type[T]) -> T:

@@ -15,6 +15,7 @@ from shardcheck.passes.options import CheckOptions
 from shardcheck.tools import service
 
 TARGET = PROGRAMS / "cases" / "moe_expert_axis_ok.py"
+BANNER = "// -----// IR Dump After CSE (cse) //----- //"
 DUMPS = PROGRAMS.parent / "dumps"
 
 
@@ -42,7 +43,7 @@ def forms(tmp_path_factory):
         "bytecode": bindings.bytecode(lowered.compiler_ir()),
         "portable artifact": exported.mlir_module_serialized,
         "jax.export": bytes(exported.serialize()),
-        "log": f"\x1b[1mstart\n\x1b[0m// -----// IR Dump After CSE (cse) //----- //\n{text}\nI0101 end".encode(),
+        "log": f"start\n{BANNER}\n\x1b[1m{text}\x1b[0m\nI0101 end".encode(),
         "annotated HLO": dumped("*before_optimizations.txt"),
         "annotated HLO proto": dumped("*before_optimizations.hlo.pb"),
         "partitioned HLO": dumped("*after_spmd-partitioning*.txt"),
