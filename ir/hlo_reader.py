@@ -183,7 +183,7 @@ class _Reader:
 
     def _describe(self, computation_id: int) -> tuple[int, list[int]]:
         instructions = self.instructions[computation_id]
-        calls = (each for each in instructions if each.opcode in _FOLLOWED)
+        calls = (each for each in instructions if each.called_computation_ids)
         return len(instructions), [id for call in calls for id in call.called_computation_ids]
 
     def _read_body(
@@ -209,10 +209,23 @@ class _Reader:
                 tree = op.place_one(shape) if type(shape) is TensorType else _place(op, shape)
                 if opcode == "custom-call":
                     op.kind = CUSTOM_CALL_KINDS.get(op.target, op.kind)
+                    self._read_callees(op)
             if instruction.HasField("sharding") and opcode not in ("tuple", "get-tuple-element"):
                 _annotate(_flatten(tree), instruction.sharding)
             trees[instruction.id & 0xFFFFFFFF] = tree
         return trees[_local(self._computations[computation_id].root_id)]
+
+    def _read_callees(self, op: HloOp) -> None:
+        """What a custom call does with its computations is unknown, but they may communicate."""
+        op.bodies = [Body(op) for _ in op.instruction.called_computation_ids]
+        for body, callee in zip(op.bodies, op.instruction.called_computation_ids, strict=True):
+            shapes = {
+                each.parameter_number: hlo_attributes.shape(each.shape)
+                for each in self.instructions[callee]
+                if each.opcode == "parameter"
+            }
+            trees = [_arguments(body, shapes[number]) for number in sorted(shapes)]
+            self._read_body(callee, body, trees, op.caller)
 
     def _op(
         self, instruction: Any, kind: str, operands: list[Tree], body: Body, caller: Op | None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -160,11 +161,11 @@ class _Reader:
     def read(self) -> Program:
         symbols, attributes = self._symbols, self._module.operation.attributes
         roots = symbols.roots()
-        if not roots:
-            raise BadInput("the module has no function with a body, so there is nothing to check")
         check_call_graph(symbols.functions, symbols.describe)
         functions = [self._function(root) for root in roots]
-        arguments, results = self._ports(roots[0], functions[0].body)
+        arguments, results = self._ports(roots[0], functions[0].body) if roots else ([], [])
+        if symbols.loose_ops or not roots:
+            functions.append(self._outside_functions(symbols.loose_ops))
         stamped_mesh = value_of(attributes, "shardcheck.mesh")
         own_mesh = symbols.largest_mesh(self.annotations.inline_meshes)
         stage = value_of(attributes, "shardcheck.stage")
@@ -189,6 +190,12 @@ class _Reader:
             value.annotation = next(iter(self.annotations.find(entry.attributes)), None)
         name = value_of(native.attributes, "sym_name")
         return Function(name, body, int(not self._symbols.is_dead(native)))
+
+    def _outside_functions(self, ops: list[Any]) -> Function:
+        body = Body()
+        self._splice(SimpleNamespace(arguments=(), operations=ops), (), body, {}, None)
+        Op("return", "return", (), body, None).place(())
+        return Function("module", body)
 
     def _ports(self, native: Any, body: Body) -> tuple[list[Port], list[Port]]:
         inputs, outputs = signature(native)

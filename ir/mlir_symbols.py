@@ -88,6 +88,15 @@ class Symbols:
             for op in symbols
             if op.name == "sdy.mesh"
         }
+        self.loose_ops = [
+            op
+            for op in symbols
+            if op.parent.name == "builtin.module"
+            and op.name not in ("func.func", "builtin.module")
+            and (len(op.results) or len(op.regions))
+            and all(inner.name != "func.func" for inner in _symbols_in(op))
+        ]
+        """Ops in no `func.func`, such as other dialects' functions."""
         self._by_name = {(op.parent, op.attributes["sym_name"].value): op for op in self.functions}
         self._described: dict[Any, tuple[int, list[Any]]] = {}
 

@@ -19,7 +19,8 @@ def one_for_each_function(module: Module) -> list[Module]:
     """XLA compiles one function, and a file of tests has many and no `@main`."""
     if isinstance(module.content, bytes) or len(module.program.functions) == 1:
         return [module]
-    if Symbols(module.content).main is not None:
+    symbols = Symbols(module.content)
+    if symbols.main is not None or symbols.loose_ops:
         return [module]
     parts: list[Module] = []
     for index, function in enumerate(module.program.functions):
@@ -43,11 +44,8 @@ def prepared(module: Module, options: CompileOptions) -> Module:
     mlir = bindings.copy_of(module.mlir)
     symbols = Symbols(mlir)
     if symbols.main is None:
-        if len(program.functions) > 1:
-            raise BadInput(
-                f"{file} has {len(program.functions)} functions and no @main to compile; "
-                "read it as it is with --stage input"
-            )
+        if len(program.functions) > 1 or not symbols.functions:
+            raise BadInput(f"{file} has no @main to compile; read it as it is with --stage input")
         ir.SymbolTable.set_symbol_name(symbols.roots()[0], "main")
     for op in descendants(mlir.operation)[1:]:
         if op.name.partition(".")[0] not in _COMPILABLE:

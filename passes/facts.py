@@ -74,7 +74,9 @@ def caveats(program: Program) -> list[str]:
             f"at the stage {program.stage} only hand-written collectives exist; "
             "the partitioner adds its own at the stage partitioned"
         )
-    if program.devices == 1:
+    if not program.arguments and all(op.kind == "return" for op in program.ops):
+        notes.append("the module has no ops, so there was nothing to check")
+    elif program.devices == 1:
         notes.append("the program runs on one device, so nothing in it is partitioned")
     elif not program.declared_mesh:
         notes.append("the IR names no mesh, so these axis names are made up; --mesh gives yours")

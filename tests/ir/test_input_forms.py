@@ -132,6 +132,37 @@ def test_each_function_of_a_file_with_no_main_is_partitioned(workers, tmp_path):
     assert [(each.module, len(each.collectives)) for each in both] == [("gathers", 1), ("keeps", 0)]
 
 
+def test_a_module_with_no_ops_says_so(workers, tmp_path):
+    (tmp_path / "mesh.mlir").write_text('sdy.mesh @mesh = <["a"=2]>')
+    assert "there was nothing to check" in report(workers, tmp_path / "mesh.mlir").notes[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """"npu.kernel"() ({ ^entry(%x: tensor<2xf32>):
+          %0 = "stablehlo.collective_permute"(%x)
+            {source_target_pairs = dense<[[0, 1]]> : tensor<1x2xi64>}
+            : (tensor<2xf32>) -> tensor<2xf32>
+          "npu.return"(%0) : (tensor<2xf32>) -> ()
+        }) : () -> ()""",
+        """inner {
+          x = f32[2] parameter(0)
+          ROOT y = f32[2] collective-permute(x), source_target_pairs={{0,1}}
+        }
+        ENTRY main {
+          a = f32[2] parameter(0)
+          ROOT b = f32[2] custom-call(a), custom_call_target="run", called_computations={inner}
+        }""",
+    ],
+    ids=["another dialect's function", "a custom call's computation"],
+)
+def test_a_collective_inside_an_unknown_op_is_counted(workers, tmp_path, text):
+    (tmp_path / "in.txt").write_text(text)
+    (only,) = report(workers, tmp_path / "in.txt").collectives
+    assert (only.kind, only.executions) == ("collective_permute", None)
+
+
 def doubling_calls(depth):
     twice = "call @f{0}() : () -> ()\n" * 2
     calls = (f"func.func private @f{n}() {{ {twice.format(n + 1)} return }}" for n in range(depth))
@@ -143,7 +174,6 @@ def doubling_calls(depth):
     [
         (b"", "holds no IR"),
         (b"// only a comment\nmodule {}", "holds no IR"),
-        (b'sdy.mesh @mesh = <["a"=2]>', "no function with a body"),
         (b"func.func @main() {\n  %0 = stablehlo.add", r"in\.mlir:2:\d+: error"),
         (b"HloModule m\nENTRY e {\n x = f32[] nonsense()\n}", r"in\.mlir:3:\d+: error"),
         (b"ML\xefR\x0d", "cut off"),

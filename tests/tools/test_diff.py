@@ -77,3 +77,10 @@ def test_equal_programs_exit_with_0():
     dump = PROGRAMS.parent / "dumps" / "h100.ag_matmul.off.hlo"
     done = run("shardcheck", "diff", dump, dump)
     assert (done.returncode, "No differences" in done.stdout) == (0, True)
+
+
+def test_opt_spells_out_terminal_escapes():
+    module = 'func.func @main(%x: tensor<2xf32> loc("a\\1B[2J")) { return }'
+    assert (
+        "argument a\\x1b[2J: f32[2]" in run("shardcheck", "opt", "-shardings", input=module).stdout
+    )

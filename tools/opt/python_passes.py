@@ -12,6 +12,7 @@ from ...ir.errors import BadInput, unknown
 from ...ir.module import Module
 from ...lowering.user_function import users_code
 from ...passes.base import Analysis, Pass, Rewrite, Rule
+from ..render.safe_text import printable
 from .steps import Step, split_outside_brackets
 
 
@@ -47,10 +48,10 @@ def analyse(analysis: Analysis | Rule, module: Module) -> list[str]:
 
     with users_code(f"the pass {analysis.name}"):
         if isinstance(analysis, Analysis):
-            return [str(line) for line in analysis.lines(module)]
+            return [printable(str(line), keep_lines=True) for line in analysis.lines(module)]
         if reason := analysis.why_not(module.program):
             raise BadInput(f"the rule {analysis.name} cannot run: {reason}")
-        return list(finding_lines(analysis.check(module.program)))
+        return list(map(printable, finding_lines(analysis.check(module.program))))
 
 
 def rewrite(rewriting: Rewrite, mlir: ir.Module) -> None:
