@@ -18,7 +18,7 @@ arguments = grid.array((8, 64, 16), None, "expert"), grid.array((8, 16, 24), "ex
 
 def layer(*spec):
     def run(tokens, experts):
-        # CHECK: argument_gathered.py:[[@LINE+1]]: note: all_gather of experts over expert
+        # CHECK: argument_gathered.py:22: note: all_gather of experts over expert
         return grid.pin(jnp.einsum("etd,edf->etf", grid.pin(tokens * 2, *spec), experts), *spec)
 
     return jax.jit(run), arguments

@@ -12,7 +12,7 @@ values = grid.array((16,), "data")
 
 
 def grow(x):
-    # CHECK: collective_in_loop_condition.py:[[@LINE+1]]: warning: all_reduce over data, pred[]
+    # CHECK: collective_in_loop_condition.py:16: warning: all_reduce over data, pred[]
     return jax.lax.while_loop(lambda v: v < 9, lambda v: v * v + 1, x)
 
 

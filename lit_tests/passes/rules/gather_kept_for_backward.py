@@ -13,7 +13,7 @@ arguments = grid.array((256, 32), "fsdp"), grid.array((32, 32), "fsdp")
 
 
 def layer(x, w):
-    # CHECK: gather_kept_for_backward.py:[[@LINE+1]]: warning: all_gather of w over fsdp
+    # CHECK: gather_kept_for_backward.py:17: warning: all_gather of w over fsdp
     return jnp.tanh(x @ w)
 
 

@@ -13,7 +13,7 @@ scores = grid.array((32, 16), "data")
 
 
 def best_two(scores):
-    # CHECK: gather_then_slice.py:[[@LINE+2]]: warning: all_gather over data, f32[4,16] -> f32[32,16]
+    # CHECK: gather_then_slice.py:18: warning: all_gather over data, f32[4,16] -> f32[32,16]
     # CHECK-SAME: every device repeats the top_k
     return jax.lax.top_k(jnp.tanh(scores), 2)[0]
 

@@ -12,7 +12,7 @@ weight, batches = grid.array((32, 24), "fsdp"), grid.array((4, 64, 32), None, "f
 
 
 def each_batch(w, batches):
-    # CHECK: loop_invariant_collective.py:[[@LINE+2]]: warning: all_gather of w over fsdp
+    # CHECK: loop_invariant_collective.py:17: warning: all_gather of w over fsdp
     # CHECK-SAME: repeats 4 times on the same value
     return jax.lax.map(lambda x: x @ w, batches)
 

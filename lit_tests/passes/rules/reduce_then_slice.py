@@ -12,7 +12,7 @@ arguments = grid.array((16, 64), None, "model"), grid.array((64, 32), "model")
 
 
 def project(x, w):
-    # CHECK: reduce_then_slice.py:[[@LINE+1]]: note: all_reduce over model, f32[16,32]
+    # CHECK: reduce_then_slice.py:16: note: all_reduce over model, f32[16,32]
     return x @ w
 
 

@@ -12,7 +12,7 @@ arguments = grid.array((16, 32)), grid.array((32, 64), None, "model")
 
 
 def project(x, w):
-    # CHECK: replicated_compute.py:[[@LINE+1]]: warning: all devices repeat the same dot_general
+    # CHECK: replicated_compute.py:16: warning: all devices repeat the same dot_general
     return x @ w
 
 

@@ -1,7 +1,7 @@
 // RUN: shardcheck opt %s -allow-unregistered-dialect -unknown-collective | FileCheck %s
 
 func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
-  // CHECK: unknown_collective.mlir:[[@LINE+1]]: warning: npu.all_reduce looks like a collective
+  // CHECK: unknown_collective.mlir:5: warning: npu.all_reduce looks like a collective
   %0 = "npu.all_reduce"(%x) : (tensor<2xf32>) -> tensor<2xf32>
   // CHECK: warning: ncclAllGather looks like a collective
   %1 = stablehlo.custom_call @ncclAllGather(%0) : (tensor<2xf32>) -> tensor<2xf32>

@@ -15,7 +15,7 @@ arguments = grid.array((4, 32), "data", "model"), grid.array((32, 12), "model")
 
 def row_parallel(combine):
     def run(x, w):
-        # CHECK: unreduced_result.py:[[@LINE+3]]: error: the result f32[4,12] is declared
+        # CHECK: unreduced_result.py:21: error: the result f32[4,12] is declared
         # CHECK-SAME: replicated over model, but differs
         specs = (P("data", "model"), P("model")), P("data")
         return grid.manual(lambda x, w: combine(x @ w), *specs)(x, w)

@@ -3,7 +3,7 @@
 // CLEAN: 0 errors, 0 warnings
 
 func.func @main(%x: tensor<2xf32>, %y: tensor<?xf64>) -> tensor<f32> {
-  // CHECK-DAG: the op stablehlo.tanh is not supported: 2 uses, at unsupported_op.mlir:[[@LINE+1]], unsupported_op.mlir:[[@LINE+2]]
+  // CHECK-DAG: the op stablehlo.tanh is not supported: 2 uses, at unsupported_op.mlir:7, unsupported_op.mlir:8
   %0 = stablehlo.tanh %x : tensor<2xf32>
   %1 = stablehlo.tanh %0 : tensor<2xf32>
   // CHECK-DAG: the dtype f64 is not supported: 1 use
