@@ -26,6 +26,7 @@ _KINDS = {
     "opt-barrier": "optimization_barrier",
 }
 _FOLLOWED = frozenset({"call", "fusion", "async-start", "while", "conditional"})
+_MAY_CALL = _FOLLOWED | {"custom-call"}
 _STARTS = frozenset({"all-gather-start", "all-reduce-start", "collective-permute-start"})
 _DONES = frozenset(
     {"all-gather-done", "all-reduce-done", "collective-permute-done", "async-done", "copy-done"}
@@ -183,7 +184,7 @@ class _Reader:
 
     def _describe(self, computation_id: int) -> tuple[int, list[int]]:
         instructions = self.instructions[computation_id]
-        calls = (each for each in instructions if each.called_computation_ids)
+        calls = [each for each in instructions if each.opcode in _MAY_CALL]
         return len(instructions), [id for call in calls for id in call.called_computation_ids]
 
     def _read_body(
@@ -204,7 +205,10 @@ class _Reader:
             if opcode in _STRUCTURAL:
                 tree = self._structure(instruction, operands, arguments, body, caller)
             else:
-                op = self._op(instruction, _kind(opcode), operands, body, caller)
+                # `_op`, written out for the path that nearly every instruction takes.
+                values: Any = _flatten(operands) if list in map(type, operands) else operands
+                op = HloOp(_kind(opcode), opcode, values, body, caller)
+                op.instruction, op.reader = instruction, self
                 shape = shape_of(instruction.shape)
                 tree = op.place_one(shape) if type(shape) is TensorType else _place(op, shape)
                 if opcode == "custom-call":
@@ -230,8 +234,7 @@ class _Reader:
     def _op(
         self, instruction: Any, kind: str, operands: list[Tree], body: Body, caller: Op | None
     ) -> HloOp:
-        values: Any = _flatten(operands) if list in map(type, operands) else operands
-        op = HloOp(kind, instruction.opcode, values, body, caller)
+        op = HloOp(kind, instruction.opcode, _flatten(operands), body, caller)
         op.instruction, op.reader = instruction, self
         return op
 

@@ -81,6 +81,7 @@ class Workers:
 
     def __init__(self) -> None:
         self._idle: dict[Environment, list[_Worker]] = {}
+        self._spent: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._lock = threading.Lock()
         self._closed = False
@@ -111,18 +112,19 @@ class Workers:
             idle = [] if variables else self._idle.setdefault(environment, [])
             worker = idle.pop() if idle else _Worker(environment, variables)
             self._busy.add(worker)
-        reusable = False
+        has_answered = False
         try:
             reply = worker.run(job)
-            reusable = worker.is_reusable
+            has_answered = True
             return reply
         finally:
             with self._lock:
                 self._busy.discard(worker)
-                reusable = reusable and not self._closed
-                if reusable:
-                    idle.append(worker)
-            if not reusable:
+                is_kept = has_answered and not self._closed
+                if is_kept:
+                    # A spent worker is ending by itself, and is waited for only at the end.
+                    (idle if worker.is_reusable else self._spent).append(worker)
+            if not is_kept:
                 worker.close()
 
     def __enter__(self) -> Self:
@@ -131,9 +133,9 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._closed = True
-            idle = [worker for workers in self._idle.values() for worker in workers]
+            idle = [worker for workers in self._idle.values() for worker in workers] + self._spent
             busy = list(self._busy)
-            self._idle.clear()
+            self._idle, self._spent = {}, []
         for worker in busy:
             worker.interrupt()
         for worker in idle:

@@ -1,6 +1,5 @@
 """The entry points. They import only the command that is asked for."""
 
-import argparse
 import gc
 import os
 import re
@@ -31,17 +30,28 @@ _INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 
 def main() -> NoReturn:
+    name = sys.argv[1] if sys.argv[1:2] and sys.argv[1] in COMMANDS else _explain_usage()
+    _exit_with(f"shardcheck {name}", name, sys.argv[2:])
+
+
+def _explain_usage() -> NoReturn:
+    import argparse
+
+    from ..lowering.environments import installed_version
+
     parser = argparse.ArgumentParser(
         prog="shardcheck",
         description="Check how JAX programs are sharded, with no weights and no accelerator.",
         epilog="Exit status: 0 fine, 1 a check failed, 2 bad input, 3 the compiler failed.",
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the versions and exit")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parser.add_argument("--version", action="store_true", help="show the versions and exit")
+    commands = parser.add_subparsers(metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary, add_help=False)
-    name = parser.parse_args(sys.argv[1:2]).command
-    _exit_with(f"shardcheck {name}", name, sys.argv[2:])
+        commands.add_parser(name, help=summary)
+    if not parser.parse_args(sys.argv[1:2]).version:
+        parser.error(f"give a command: {', '.join(COMMANDS)}")
+    print(", ".join(f"{name} {installed_version(name)}" for name in ("shardcheck", "jax")))
+    parser.exit()
 
 
 def dump_mlir() -> NoReturn:
@@ -91,17 +101,11 @@ def _head_start(name: str, words: Sequence[str]) -> AbstractContextManager[None]
 
 def _run(program: str, name: str, words: Sequence[str]) -> int:
     """A command has `configure(parser)` and `run(arguments)`, or its own `main(words)`."""
+    import argparse
+
     command: Any = import_module(f".commands.{name}", __package__)
     if hasattr(command, "main"):
         return command.main(words)
     parser = argparse.ArgumentParser(prog=program, description=command.__doc__, allow_abbrev=False)
     command.configure(parser)
     return command.run(parser.parse_intermixed_args(words))
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from ..lowering.environments import installed_version
-
-        print(", ".join(f"{name} {installed_version(name)}" for name in ("shardcheck", "jax")))
-        parser.exit()
