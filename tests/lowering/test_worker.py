@@ -19,7 +19,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 def build():
     {inside}
     sharding = NamedSharding(Mesh(np.array(jax.devices()), ("d",)), P("d"))
-    return jax.jit(lambda x: x.sum()), (jax.ShapeDtypeStruct((48,), float, sharding=sharding),)
+    x = jax.ShapeDtypeStruct((48,), jnp.result_type(float), sharding=sharding)
+    return jax.jit(lambda x: x.sum()), (x,)
 """
 HANG = "open('pid', 'w').write(str(os.getpid())); os.rename('pid', 'started'); time.sleep(600)"
 
