@@ -31,13 +31,15 @@ serve(int(channel), int(output), use == "once")
 """
 # Nothing probes for hardware, and XLA's warnings, which a rule reads, stay on.
 _PINNED = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "TF_CPP_MIN_LOG_LEVEL": "1"}
-# A compiler allocates and frees small blocks all the time. glibc is told to keep them at hand.
+# A compiler allocates and frees small blocks all the time. glibc is told to keep them at hand,
+# in huge pages.
 _MALLOC = {
     "arena_max": 1,
     "tcache_count": 60000,
     "top_pad": 16 << 20,
     "mmap_threshold": 32 << 20,
     "trim_threshold": 256 << 20,
+    "hugetlb": 1,
 }
 _TUNING = {
     "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items()),
