@@ -4,6 +4,8 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
+GPU_COMPILERS = ("jax-cuda12-pjrt", "jax-cuda13-pjrt")
+
 
 @dataclass(frozen=True)
 class Environment:

@@ -4,15 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import cache
-from .environments import installed_version
+from .environments import GPU_COMPILERS, installed_version
 from .options import CompileOptions, Request
 
 
 def compiler_settings(options: CompileOptions) -> tuple[object, ...]:
     """The options that change the IR, and the releases that make it."""
-    packages = ["jax", "jaxlib"] + ["jax-cuda12-pjrt", "jax-cuda13-pjrt"] * (
-        options.platform == "cuda"
-    )
+    packages = ["jax", "jaxlib"] + [*GPU_COMPILERS] * (options.platform == "cuda")
     target = Path(options.backend)
     described = target.read_bytes() if target.is_absolute() else None
     relevant = replace(options, timeout=0, no_cache=False)

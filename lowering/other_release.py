@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from ..ir.errors import BadInput
+from ..ir.release import release_numbers
 from . import cache
 from .environments import Environment
 
@@ -24,7 +25,7 @@ def folder() -> Path:
 def build_environment(release: str, *, cuda: bool) -> Environment:
     if not re.fullmatch(r"\d+(\.\d+){2,3}", release, re.ASCII):
         raise BadInput(f"--jax {release!r} is not a release such as 0.12.0.1")
-    if tuple(map(int, release.split("."))) < _OLDEST:
+    if release_numbers(release) < _OLDEST:
         raise BadInput(f"--jax {release} is older than 0.10.2, the oldest that can be checked")
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     home = folder() / f"jax-{release}{'-cuda' * cuda}-for-python{python}"

@@ -10,6 +10,7 @@ from ..ir.mesh import Mesh
 from ..ir.mlir_attributes import value_of
 from ..ir.mlir_symbols import Symbols
 from ..ir.module import Facts, Module
+from ..ir.release import release_numbers
 from . import jax_internals
 from .options import Request
 from .traceable import Traceable
@@ -85,7 +86,9 @@ def confirm_partitioner(module: Module, wanted: str | None) -> None:
     if None in (found, wanted) or found == wanted:
         return
     release = jax_internals.version()
-    if wanted == "gspmd" and _numbers(release) > _numbers(jax_internals.LAST_WITH_GSPMD):
+    if wanted == "gspmd" and release_numbers(release) > release_numbers(
+        jax_internals.LAST_WITH_GSPMD
+    ):
         raise NotRunnable(
             f"JAX {release} no longer lowers for GSPMD: it would silently run Shardy. Install the "
             f"extra gspmd (pip install 'shardcheck[gspmd]', which is pip install 'jax<0.12.1'), "
@@ -95,7 +98,3 @@ def confirm_partitioner(module: Module, wanted: str | None) -> None:
         f"--partitioner is {wanted}, but the program was lowered for {found}; "
         "remove jax_use_shardy_partitioner from its code"
     )
-
-
-def _numbers(release: str) -> list[int]:
-    return [int(part) for part in release.split(".") if part.isdigit()]

@@ -8,6 +8,7 @@ from ..ir.collective import Collective
 from ..ir.graph import Op, Value
 from ..ir.module import Module
 from ..ir.program import Program
+from ..ir.release import release_numbers
 from ..ir.walks import COPIES, LAYOUT, is_layout, is_matmul, sources, trace_back, uses
 from .attribution import place_of
 from .base import Analysis, axis_names
@@ -50,13 +51,9 @@ def why_absence_proves_nothing(module: Module) -> str | None:
         )
     if backend == "tpu":
         return "only libtpu makes them for TPUs; report on a dump made on a TPU"
-    if backend not in (None, "cpu") and jax and _release(jax) < _FIRST_DEVICELESS_RELEASE:
+    if backend not in (None, "cpu") and jax and release_numbers(jax) < _FIRST_DEVICELESS_RELEASE:
         return f"with no device, JAX {jax} never makes collective matmuls; add --jax 0.12.0.1"
     return None
-
-
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")[:2]))
 
 
 def find_collective_matmuls(program: Program) -> list[CollectiveMatmul]:

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from ..ir.errors import BadInput
+from ..ir.release import release_numbers
 from ..lowering import cache
-from ..lowering.environments import installed_version
+from ..lowering.environments import GPU_COMPILERS, installed_version
 from ..lowering.jax_internals import LAST_WITH_GSPMD
 
 FILECHECK_VARIABLE = "SHARDCHECK_FILECHECK"
@@ -50,10 +51,10 @@ def configure(config: Any) -> None:
 def features() -> set[str]:
     """What `REQUIRES:` and `UNSUPPORTED:` can ask about the installed packages."""
     release = installed_version("jax")
-    found = {f"jax-{release}", "jax-{}.{}".format(*_numbers(release))}
-    if _numbers(release) <= _numbers(LAST_WITH_GSPMD):
+    found = {f"jax-{release}", "jax-{}.{}".format(*release_numbers(release))}
+    if release_numbers(release) <= release_numbers(LAST_WITH_GSPMD):
         found.add("gspmd")
-    if any(installed_version(f"jax-cuda{major}-pjrt") != "none" for major in (12, 13)):
+    if any(installed_version(package) != "none" for package in GPU_COMPILERS):
         found.add("cuda")
     return found
 
@@ -80,14 +81,12 @@ def _llvm_filecheck() -> str | None:
         for program in Path(folder).glob("FileCheck*")
         if re.fullmatch(r"FileCheck(-\d+)?", program.name) and os.access(program, os.X_OK)
     ]
-    best = max(programs, key=lambda each: _numbers(each.name) or (sys.maxsize,), default=None)
+    best = max(
+        programs, key=lambda each: release_numbers(each.name) or (sys.maxsize,), default=None
+    )
     return best and str(best)
 
 
 def search_path() -> str:
     """This environment's commands come first, whether or not it is activated."""
     return os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-
-
-def _numbers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)))

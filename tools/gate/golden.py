@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
 from ...ir.errors import BadInput
+from ...ir.release import release_numbers
 from ...ir.text_parts import decode
 from ...lowering.atomic import write_atomically
 from ...passes.report import Report
@@ -102,7 +103,7 @@ class Golden(ABC, Generic[T]):
 
 
 def serving(records: dict[str, T], release: str) -> str:
-    earlier = [name for name in records if _numbers(name) <= _numbers(release)]
+    earlier = [name for name in records if release_numbers(name) <= release_numbers(release)]
     return release if release in records else (earlier or list(records)[:1])[-1]
 
 
@@ -113,12 +114,8 @@ def is_golden(path: Path) -> bool:
     return False
 
 
-def _numbers(release: str) -> list[int]:
-    return [int(number) for number in re.findall(r"[0-9]{1,9}", release)]
-
-
 def _in_order(records: dict[str, T]) -> dict[str, T]:
-    return {name: records[name] for name in sorted(records, key=_numbers)}
+    return {name: records[name] for name in sorted(records, key=release_numbers)}
 
 
 def _without_repeats(records: dict[str, T]) -> dict[str, T]:
