@@ -38,6 +38,7 @@ def test_diff_and_a_matrix_show_what_a_roll_would_do(tmp_path):
     write_project(tmp_path, case("m", *matrix), program=differs)
     options = "--jax=0.12.0.1", "--vs=jax=0.12.2", "--format=json"
     diff = run("shardcheck", "diff", "model.py:build", *options, cwd=tmp_path)
+    assert (diff.returncode, bool(diff.stdout)) == (1, True), diff.stderr
     assert [each["kind"] for each in json.loads(diff.stdout)["added"]] == ["all_gather"]
 
     assert run("shardcheck", "gate", "--update", cwd=tmp_path).returncode == 2
