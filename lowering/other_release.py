@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from ..ir.errors import BadInput
@@ -16,6 +17,9 @@ from .environments import Environment
 
 _WORKER_NEEDS = ("flatbuffers", "msgspec", "platformdirs", "protobuf", "safetensors")
 _OLDEST = (0, 10, 2)
+
+# uv is found through these, and Python 3.11 shows them half loaded to a second thread.
+sysconfig.get_config_vars()
 
 
 def folder() -> Path:

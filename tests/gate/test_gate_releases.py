@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 from gate_samples import PROGRAM, case, write_project
@@ -46,3 +47,26 @@ def test_diff_and_a_matrix_show_what_a_roll_would_do(tmp_path):
     done = run("shardcheck", "gate", cwd=tmp_path)
     assert re.findall(r"NOT RUNNABLE (\S+)", done.stdout) == ["m.gspmd.jax=0.12.2"]
     assert done.stdout.splitlines()[-1] == "3 passed, 1 not runnable"
+
+
+def test_two_threads_can_start_uv_at_once(tmp_path):
+    """As `diff` and the gate do. Python's settings are made slow to load, so that they meet."""
+    (tmp_path / "environments").mkdir()
+    program = """
+import sys, time
+from concurrent.futures import ThreadPoolExecutor
+
+sys.modules.pop("sysconfig", None)
+import sysconfig
+
+load = sysconfig._init_posix
+sysconfig._init_posix = lambda settings: (time.sleep(0.3), load(settings))
+
+def start(_):
+    from shardcheck.lowering.other_release import run_uv
+    return run_uv("--version")
+
+print(list(ThreadPoolExecutor(2).map(start, range(2))))
+"""
+    done = run(sys.executable, "-c", program, env={"SHARDCHECK_CACHE": tmp_path})
+    assert done.stdout == "['', '']\n", done.stderr
