@@ -42,12 +42,12 @@ class _Finder:
     @cached_property
     def _requirements(self) -> dict[str, str]:
         """By the name that is imported, for what was compiled for another Python."""
-        return {
-            line.partition("/")[0].partition(".")[0]: f"{package.name}=={package.version}"
-            for package in distributions(path=self._folders)
-            if _is_for_another_python(package)
-            for line in (package.read_text("RECORD") or "").splitlines()
-        }
+        requirements: dict[str, str] = {}
+        for package in filter(_is_for_another_python, distributions(path=self._folders)):
+            files = (package.read_text("RECORD") or "").splitlines()
+            names = {line.partition("/")[0].partition(".")[0] for line in files}
+            requirements |= dict.fromkeys(names, f"{package.name}=={package.version}")
+        return requirements
 
 
 def _is_for_another_python(package: Distribution) -> bool:
