@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from .errors import BadInput
-from .graph import Op, Transfer, Value
+from .graph import COLLECTIVE_KINDS, Op, Transfer, Value
 from .groups import Groups, axes_of_groups, axes_of_pairs, groups_along
 from .mesh import Axis, Mesh, size_of
 from .types import TensorType
@@ -18,6 +19,15 @@ if TYPE_CHECKING:
     from .program import Program
 
 _HAVE_GLOBAL_IDS = ("all_gather", "all_reduce", "reduce_scatter")
+_NAMED_LIKE_ONE = re.compile(
+    r"all.?(gather|reduce)|reduce.?scatter|all.?to.?all|collective|cross.?replica"
+    r"|nccl|nvshmem|point.?to.?point",
+    re.IGNORECASE,
+)
+# How Pallas marks a TPU or GPU kernel that reaches other devices.
+_COMMUNICATING_KERNEL = re.compile(
+    rb'"has_communication": *true|uses_xla_collective_metadata = true|nvshmem'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +66,10 @@ class Collective:
     def groups(self) -> Groups:
         """The groups, or a permute's pairs, as ids among all devices."""
         if self.transfer.axes is not None:
-            return groups_along(self.mesh, self.transfer.axes)
+            is_permute = self.kind == "collective_permute"
+            return (
+                self.transfer.groups if is_permute else groups_along(self.mesh, self.transfer.axes)
+            )
         space, count = self.id_space
         written = self.transfer.groups
         if not written and self.kind != "collective_permute":
@@ -74,7 +87,8 @@ class Collective:
             )
         each = range(partitions)
         if self.transfer.channel:
-            return tuple(tuple(r * partitions + p for p in each for r in ids) for ids in written)
+            # XLA's order. The spec lists the same members partition by partition.
+            return tuple(tuple(r * partitions + p for r in ids for p in each) for ids in written)
         return tuple(tuple(r * partitions + p for r in ids) for ids in written for p in each)
 
     @cached_property
@@ -90,13 +104,21 @@ class Collective:
             return size_of(self.axes)
         return max(map(len, self.groups))
 
+    @property
+    def spans_its_axes(self) -> bool:
+        """Whether each device is in a group, with all the others along its axes."""
+        size = size_of(self.axes)
+        return self.transfer.axes is not None or (
+            self.group_size == size and len(self.groups) * size == self.mesh.size
+        )
+
     @cached_property
     def operand_types(self) -> list[TensorType]:
-        return [self._on_one_device(value, True) for value in self.op.operands]
+        return [self._on_one_device(value) for value in self.op.operands]
 
     @cached_property
     def result_types(self) -> list[TensorType]:
-        return [self._on_one_device(value, False) for value in self.op.results]
+        return [self._on_one_device(value) for value in self.op.results]
 
     @property
     def bytes(self) -> int:
@@ -125,14 +147,11 @@ class Collective:
         counts = [self.program.executions(site) for site in self.sites]
         return None if None in counts else sum(filter(None, counts))
 
-    def _on_one_device(self, value: Value, is_operand: bool) -> TensorType:
+    def _on_one_device(self, value: Value) -> TensorType:
         if self.program.is_per_device:
             return value.type
-        # A `to_local` result carries the sharding that it was cut by, and is already cut.
-        if is_operand and value.op and value.op.kind == "to_local":
-            return value.type
         sharding = self.program.sharding(value)
-        return sharding.local(value.type) if sharding else value.type
+        return value.free_part(sharding).local(value.type) if sharding else value.type
 
 
 def find_collectives(program: Program) -> list[Collective]:
@@ -142,3 +161,17 @@ def find_collectives(program: Program) -> list[Collective]:
             raise BadInput(f"a {op.name} in {program.name} has no operand or no result")
         sites.setdefault(op.identity, []).append(op)
     return [Collective(program, ops) for ops in sites.values()]
+
+
+def is_unknown_collective(op: Op) -> bool:
+    """Whether `op` seems to move data between devices in a way that is not understood."""
+    if op.kind == "custom_call":
+        return _is_suspect(op.target) or bool(_COMMUNICATING_KERNEL.search(op.backend_config))
+    if op.kind in ("send", "recv"):
+        return not op.has_side_effect
+    return _is_suspect(op.kind)
+
+
+@cache
+def _is_suspect(name: str) -> bool:
+    return name not in COLLECTIVE_KINDS and bool(_NAMED_LIKE_ONE.search(name))

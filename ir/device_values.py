@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .graph import Op, Value
+from .types import TensorType
 from .walks import COPIES, trace_back
 
 if TYPE_CHECKING:
@@ -47,7 +49,9 @@ _ARITHMETIC: dict[str, Any] = {
     "remainder": _remainder,
     "and": int.__and__,
     "or": int.__or__,
+    "xor": int.__xor__,
     "negate": int.__neg__,
+    "abs": abs,
     "convert": int,
     "minimum": min,
     "maximum": max,
@@ -60,6 +64,16 @@ _ARITHMETIC: dict[str, Any] = {
     "GT": operator.gt,
     "GE": operator.ge,
 }
+_SHIFTS = ("shift_left", "shift_right_logical", "shift_right_arithmetic")
+
+
+def _shift(kind: str, bits: int, number: int, amount: int) -> int:
+    """The amount is unsigned, and one past the width shifts everything out."""
+    span = 1 << bits
+    number, amount = number % span, min(amount % span, bits)
+    if kind == "shift_right_arithmetic" and number >= span // 2:
+        number -= span
+    return number << amount if kind == "shift_left" else number >> amount
 
 
 class DeviceValues:
@@ -80,10 +94,10 @@ class DeviceValues:
         if value not in self._known:
             is_number = value.type.elements == 1 and value.type.dtype[0] in "sup"
             op = trace_back(value, _SAME_NUMBER).op if is_number and depth < _MAX_DEPTH else None
-            self._known[value] = op and self._evaluate(op, value.type.dtype, depth + 1)
+            self._known[value] = op and self._evaluate(op, value.type, depth + 1)
         return self._known[value]
 
-    def _evaluate(self, op: Op, dtype: str, depth: int) -> Vector | None:
+    def _evaluate(self, op: Op, type: TensorType, depth: int) -> Vector | None:
         if op.kind == "constant":
             return op.constant and self._once((op.constant,), lambda: op.constant or ())
         if op.kind in ("partition_id", "replica_id"):
@@ -91,7 +105,8 @@ class DeviceValues:
         if op.kind == "dynamic_slice" and len(op.operands) == 2:
             return self._look_up(op, depth)
         name = op.comparison if op.kind == "compare" else op.kind
-        if name not in _ARITHMETIC:
+        function = partial(_shift, name, type.bits) if name in _SHIFTS else _ARITHMETIC.get(name)
+        if function is None:
             return None
         operands: list[Vector] = []
         for operand in op.operands:
@@ -102,9 +117,9 @@ class DeviceValues:
         def compute() -> Vector:
             length = max(map(len, operands))
             columns = (vector * (length // len(vector)) for vector in operands)
-            return tuple(_wrap(number, dtype) for number in map(_ARITHMETIC[name], *columns))
+            return tuple(map(type.wrap, map(function, *columns)))
 
-        return self._once((name, dtype, *map(id, operands)), compute)
+        return self._once((name, type.dtype, *map(id, operands)), compute)
 
     def _look_up(self, op: Op, depth: int) -> Vector | None:
         source = trace_back(op.operands[0], COPIES).op
@@ -132,10 +147,3 @@ class DeviceValues:
             vector = vector[:1] if len(set(vector)) == 1 else vector
             self._computed[key] = self._vectors.setdefault(vector, vector)
         return self._computed[key]
-
-
-def _wrap(number: int, dtype: str) -> int:
-    if dtype == "pred":
-        return int(bool(number))
-    span = 1 << int(dtype[1:])
-    return number % span if dtype[0] == "u" else (number + span // 2) % span - span // 2

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from .groups import Groups
 from .location import Location
 from .mesh import Axis, Mesh
-from .sharding import Annotation
+from .sharding import Annotation, Sharding
 from .types import TensorType
 
 COLLECTIVE_KINDS = (
@@ -63,6 +63,11 @@ class Value:
         self.index = index
         self.users: list[Op] = []
         self.annotation: Annotation | None = None
+
+    def free_part(self, sharding: Sharding) -> Sharding:
+        """`sharding` less the axes that have already cut this value, in a manual computation."""
+        cut = self.op.manual_axes if self.op and self.op.kind == "to_local" else None
+        return sharding.without(cut) if cut else sharding
 
 
 class Body:
@@ -164,6 +169,11 @@ class Op:
     def comparison(self) -> str:
         """LT, EQ and so on."""
         return ""
+
+    @property
+    def backend_config(self) -> bytes:
+        """What the back end is told about the op, or has noted about it, as text."""
+        return b""
 
     @property
     def known_trips(self) -> int | None:

@@ -26,7 +26,8 @@ _KINDS = {
     "opt-barrier": "optimization_barrier",
 }
 _FOLLOWED = frozenset({"call", "fusion", "async-start", "while", "conditional"})
-_MAY_CALL = _FOLLOWED | {"custom-call"}
+_OPAQUE_CALLS = frozenset({"custom-call", "scan"})
+_MAY_CALL = _FOLLOWED | _OPAQUE_CALLS
 _STARTS = frozenset({"all-gather-start", "all-reduce-start", "collective-permute-start"})
 _DONES = frozenset(
     {"all-gather-done", "all-reduce-done", "collective-permute-done", "async-done", "copy-done"}
@@ -74,7 +75,7 @@ class HloOp(Op):
 
     @property
     def known_trips(self) -> int | None:
-        found = re.search(rb'"known_trip_count":\s*\{\s*"n":\s*"?(\d+)', self._backend_config)
+        found = re.search(rb'"known_trip_count":\s*\{\s*"n":\s*"?(\d+)', self.backend_config)
         return int(found[1]) if found else None
 
     @property
@@ -83,10 +84,10 @@ class HloOp(Op):
 
     @property
     def is_synchronous(self) -> bool:
-        return bool(re.search(rb'"is_sync":\s*true', self._backend_config))
+        return bool(re.search(rb'"is_sync":\s*true', self.backend_config))
 
     @property
-    def _backend_config(self) -> bytes:
+    def backend_config(self) -> bytes:
         payload = self.instruction.backend_config_payload
         if payload.HasField("id"):
             return self.reader.module.payloads[payload.id]
@@ -211,7 +212,7 @@ class _Reader:
                 op.instruction, op.reader = instruction, self
                 shape = shape_of(instruction.shape)
                 tree = op.place_one(shape) if type(shape) is TensorType else _place(op, shape)
-                if opcode == "custom-call":
+                if opcode in _OPAQUE_CALLS:
                     op.kind = CUSTOM_CALL_KINDS.get(op.target, op.kind)
                     self._read_callees(op)
             if instruction.HasField("sharding") and opcode not in ("tuple", "get-tuple-element"):
@@ -220,7 +221,7 @@ class _Reader:
         return trees[_local(self._computations[computation_id].root_id)]
 
     def _read_callees(self, op: HloOp) -> None:
-        """What a custom call does with its computations is unknown, but they may communicate."""
+        """How often these computations run is unknown, but they may communicate."""
         op.bodies = [Body(op) for _ in op.instruction.called_computation_ids]
         for body, callee in zip(op.bodies, op.instruction.called_computation_ids, strict=True):
             shapes = {

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .graph import Body, Op, Value
+from .types import TensorType
 from .walks import is_carried_unchanged, through_copies
 
 if TYPE_CHECKING:
@@ -76,15 +77,12 @@ class Loop:
         step = self._step(counter.index)
         if start is None or bound is None or not step:
             return None
-        distance = bound - start
-        if comparison == "NE":
-            return distance // step if distance % step == 0 and distance // step >= 0 else None
-        if comparison in ("GT", "GE"):
-            distance, step = -distance, -step
-        distance += comparison in ("LE", "GE")
-        if distance <= 0:
-            return 0
-        return -(-distance // step) if step > 0 else None
+        # An unsigned counter goes down by adding a large number.
+        step = TensorType(f"s{counter.type.bits}").wrap(step)
+        trips = _steps_to_pass(bound - start, step, comparison)
+        end = start + step * (trips or 0)
+        # A counter that overflows comes back below its bound, and the loop goes on.
+        return trips if counter.type.wrap(end) == end else None
 
     def _step(self, index: int) -> int | None:
         """What a trip adds to a carried value, which an unrolled body does in several steps."""
@@ -102,3 +100,14 @@ class Loop:
             total += amount if op.kind == "add" else -amount
             value = through_copies(value)
         return total
+
+
+def _steps_to_pass(distance: int, step: int, comparison: str) -> int | None:
+    if comparison == "NE":
+        return distance // step if step and distance % step == 0 and distance // step >= 0 else None
+    if comparison in ("GT", "GE"):
+        distance, step = -distance, -step
+    distance += comparison in ("LE", "GE")
+    if distance <= 0:
+        return 0
+    return -(-distance // step) if step > 0 else None

@@ -12,13 +12,14 @@ from . import mlir_attributes
 from .bindings import sdy, stablehlo
 from .errors import BadInput
 from .graph import CUSTOM_CALL_KINDS, Body, Op, Transfer, Value
+from .groups import axes_of_pairs
 from .limits import MAX_NESTING, check_call_graph
 from .location import Location
-from .mesh import Axis, Mesh
+from .mesh import Axis, Mesh, size_of
 from .mlir_attributes import Annotations, lookup, value_of
 from .mlir_symbols import Symbols, block_of, descendants, signature
 from .program import Function, Port, Program
-from .sharding import Annotation, Sharding
+from .sharding import Annotation, Sharding, pairs_between
 from .types import TensorType
 
 Scope = dict[Any, Value]
@@ -32,6 +33,7 @@ _SCALAR_BODIES = frozenset(
     | {"all_reduce", "reduce_scatter"}
 )
 _DIMENSIONS = ("all_gather_dim", "scatter_dimension", "split_dimension", "concat_dimension")
+_BACKEND_CONFIGS = ("backend_config", "mhlo.backend_config")
 _SDY_AXES = ("gathering_axes", "reduction_axes", "reduce_scatter_axes", "params")
 
 
@@ -68,6 +70,15 @@ class MlirOp(Op):
     def comparison(self) -> str:
         direction = str(lookup(self.native.attributes, "comparison_direction"))
         return direction.rstrip(">")[-2:]
+
+    @property
+    def backend_config(self) -> bytes:
+        found = (lookup(self.native.attributes, name) for name in _BACKEND_CONFIGS)
+        return b"".join(
+            each.value_bytes if isinstance(each, ir.StringAttr) else str(each).encode()
+            for each in found
+            if each is not None
+        )
 
     @property
     def has_side_effect(self) -> bool:
@@ -129,19 +140,19 @@ class MlirOp(Op):
         after = self.results[0].annotation
         assert isinstance(after, Sharding) and after.mesh, "the verifier demands an out_sharding"
         before = self.operands[0].annotation
-        old = before.dimensions if isinstance(before, Sharding) else ((),) * len(after.dimensions)
-        pairs = list(zip(old, after.dimensions, strict=False))
-        listed = [
-            self.native.attributes[name] for name in _SDY_AXES if name in self.native.attributes
-        ]
-        if listed:
-            axes = mlir_attributes.printed_axes(listed[0], after.mesh)
-        else:
-            # A permute lists none: they are the axes whose place in the sharding changes.
-            moved = {axis.name for a, b in pairs if a != b for axis in (*a, *b)}
-            axes = tuple(after.mesh.axis(name) for name in after.mesh.shape if name in moved)
-        grown = [index for index, (a, b) in enumerate(pairs) if len(b) > len(a)]
-        shrunk = [index for index, (a, b) in enumerate(pairs) if len(b) < len(a)]
+        if not isinstance(before, Sharding):
+            before = Sharding.replicated(len(after.dimensions))
+        before = self.operands[0].free_part(before)
+        attributes = self.native.attributes
+        listed = next((attributes[name] for name in _SDY_AXES if name in attributes), None)
+        if listed is None:
+            moves = pairs_between(before, after)
+            axes = axes_of_pairs(after.mesh, moves)
+            return Transfer(groups=moves, axes=axes, mesh=after.mesh, inserted=True)
+        pairs = list(zip(before.dimensions, after.dimensions, strict=False))
+        grown = [index for index, (a, b) in enumerate(pairs) if size_of(b) > size_of(a)]
+        shrunk = [index for index, (a, b) in enumerate(pairs) if size_of(b) < size_of(a)]
+        axes = mlir_attributes.printed_axes(listed, after.mesh)
         return Transfer(dimensions=(*grown, *shrunk), axes=axes, mesh=after.mesh, inserted=True)
 
 

@@ -1,10 +1,11 @@
 """How a tensor lies on a mesh, in one form for both partitioners."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from .groups import Run, axes_of_runs, find_runs
+from .groups import Groups, Run, axes_of_runs, find_runs, groups_along
 from .mesh import Axis, Mesh, size_of
 from .types import TensorType
 
@@ -41,6 +42,10 @@ class Sharding:
         shape = tuple(size and size * size_of(axes) for size, axes in sizes)
         return TensorType(local.dtype, shape) if self.dimensions else local
 
+    def without(self, axes: Collection[Axis]) -> "Sharding":
+        kept = (tuple(axis for axis in each if axis not in axes) for each in self.dimensions)
+        return replace(self, dimensions=tuple(kept))
+
     def names(self) -> list[list[str]]:
         return [[str(axis) for axis in dimension] for dimension in self.dimensions]
 
@@ -50,6 +55,23 @@ class Sharding:
             if axes:
                 text += f" {label}={{{','.join(map(str, axes))}}}"
         return text
+
+
+@lru_cache(maxsize=256)
+def pairs_between(before: Sharding, after: Sharding) -> Groups:
+    """The (source, target) pairs that turn one sharding into another with the same shards."""
+    mesh = after.mesh
+    assert mesh, "Shardy's shardings name their mesh"
+    used = {axis.name for axis in (*before.axes, *after.axes)}
+    unused = tuple(mesh.axis(name) for name in mesh.shape if name not in used)
+    old, new = (
+        zip(*groups_along(each.mesh or mesh, each.axes + unused), strict=True)
+        for each in (before, after)
+    )
+    pairs: list[tuple[int, ...]] = []
+    for holding, wanting in zip(map(set, old), map(set, new), strict=True):
+        pairs += zip(sorted(holding - wanting), sorted(wanting - holding), strict=True)
+    return tuple(sorted(pairs))
 
 
 def format_sharding(names: list[list[str]]) -> str:

@@ -16,7 +16,13 @@ class TensorType:
     @cached_property
     def bytes(self) -> int:
         """Packed size, with a dynamic dimension counted as one element."""
-        return -(-self.elements * _bits(self.dtype) // 8)
+        return -(-self.elements * self.bits // 8)
+
+    @cached_property
+    def bits(self) -> int:
+        """The width of one element."""
+        width = re.match(r"(?:bf|tf|[sufc])(\d+)", self.dtype)
+        return 8 if self.dtype == "pred" else int(width[1]) if width else 0
 
     @property
     def elements(self) -> int:
@@ -26,6 +32,13 @@ class TensorType:
     def is_dynamic(self) -> bool:
         return None in self.shape
 
+    def wrap(self, number: int) -> int:
+        """`number` as an element of this type of integer, which wraps around when it overflows."""
+        if self.dtype == "pred":
+            return int(bool(number))
+        span = 1 << self.bits
+        return number % span if self.dtype[0] == "u" else (number + span // 2) % span - span // 2
+
     @cached_property
     def _text(self) -> str:
         sizes = ",".join("?" if size is None else str(size) for size in self.shape)
@@ -33,13 +46,6 @@ class TensorType:
 
     def __str__(self) -> str:
         return self._text
-
-
-def _bits(dtype: str) -> int:
-    if dtype == "pred":
-        return 8
-    width = re.match(r"(?:bf|[sufc])(\d+)", dtype)
-    return int(width[1]) if width else 0
 
 
 def format_bytes(count: float) -> str:

@@ -9,17 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from .collective import Collective
+from .collective import Collective, is_unknown_collective
 from .device_values import Vector
 from .graph import COLLECTIVE_KINDS, Body, Op, Value
 from .groups import groups_along
-from .mesh import Axis, size_of
+from .mesh import Axis
 from .walks import COPIES
 
 if TYPE_CHECKING:
     from .program import Program
 
 _COLLECTIVES = frozenset(COLLECTIVE_KINDS)
+_LEAVE_EQUAL = frozenset({"all_gather", "all_reduce", "collective_broadcast"})
 _DEVICE_LOCAL = frozenset({"partition_id", "replica_id", "rng", "infeed", "recv", "recv_done"})
 
 
@@ -79,16 +80,20 @@ class Variance:
         """The mask of the results of `op`, given that of all its operands."""
         if op.kind in _COLLECTIVES:
             return self._after(self.collective_at(op), mask)
-        if op.kind in _DEVICE_LOCAL:
+        if op.kind in _DEVICE_LOCAL or (op.kind == "custom_call" and self.may_differ(op)):
             mask = self.everywhere
         if mask and len(op.results) == 1 and op.results[0].type.bytes <= 8:
             vector = self.program.device_values.of(op.results[0])
             return self._of_vector(vector) if vector else mask
         return mask
 
+    def may_differ(self, call: Op) -> bool:
+        """Whether a custom call's results may differ between devices with equal operands."""
+        return call.has_side_effect or is_unknown_collective(call)
+
     def _after(self, collective: Collective, mask: int) -> int:
-        kind, axes = collective.kind, collective.axes
-        if kind in ("all_gather", "all_reduce") and size_of(axes) == collective.group_size:
+        axes = collective.axes
+        if collective.kind in _LEAVE_EQUAL and collective.spans_its_axes:
             return mask & ~self.mask(axes, whole_atoms_only=True)
         return mask | self.mask(axes)
 

@@ -7,6 +7,7 @@ from .graph import Op, Value
 
 COPIES = frozenset(
     {"copy", "optimization_barrier", "async_done", "sharding_constraint", "reshard", "domain"}
+    | {"propagation_barrier", "data_flow_edge", "func_data_flow_edge", "add_dependency"}
 )
 """Ops whose n-th result is their n-th operand."""
 

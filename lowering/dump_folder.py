@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ..ir.errors import BadInput, unknown
-from .options import Stage
+from ..ir.stage import Stage
 
 _DUMP = re.compile(r"(module_\d+)\.([^.]+)\.(.*)\.(?:txt|hlo\.pb)")
 _INPUT = r"before_optimizations"

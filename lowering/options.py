@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..ir.option import option
+from ..ir.stage import Stage
 from .models.config import ModelConfig
 
 Partitioner = Literal["shardy", "gspmd"]
-Stage = Literal["input", "lowered", "propagated", "explicit", "partitioned", "optimized"]
 GPUS = ("a100", "h100", "b200")
 
 

@@ -9,6 +9,7 @@ from ..ir.errors import BadInput
 from ..ir.mlir_attributes import tensor_type
 from ..ir.mlir_symbols import Symbols, signature
 from ..ir.module import Module, Slot
+from ..ir.stage import BEFORE_PARTITIONING
 from . import jax_internals, xla
 from .options import CompileOptions
 from .preparation import one_for_each_function, prepared
@@ -18,21 +19,22 @@ _EXPLICIT = f"{PROPAGATE},sdy-export-pipeline{{enable-insert-explicit-collective
 
 
 def file_at_stage(module: Module, options: CompileOptions) -> list[Module]:
+    parts = one_for_each_function(module) if _is_short_of(module, options.stage) else [module]
+    return [at_stage(part, options) for part in parts]
+
+
+def _is_short_of(module: Module, wanted: str) -> bool:
+    """Whether a file has yet to be propagated or partitioned to reach `wanted`."""
     current = module.program.stage
-    is_final = current == options.stage or current not in ("lowered", "propagated")
-    return [
-        at_stage(part, options)
-        for part in ([module] if is_final else one_for_each_function(module))
-    ]
+    return current in BEFORE_PARTITIONING and wanted not in ("input", "lowered", current)
 
 
 def at_stage(module: Module, options: CompileOptions) -> Module:
     wanted = options.stage
     if module.facts.file:
-        current = module.program.stage
-        if wanted == "optimized" and current == "partitioned":
+        if wanted == "optimized" and module.program.stage == "partitioned":
             return _compile(prepared(module, options), options)
-        if wanted in ("input", "lowered", current) or current not in ("lowered", "propagated"):
+        if not _is_short_of(module, wanted):
             return module
         module = prepared(module, options)
     if wanted in ("input", "lowered"):

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..ir.collective import Collective
 from ..ir.module import Module
 from ..ir.program import Port, Program
+from ..ir.stage import BEFORE_PARTITIONING
 from .attribution import attribute
 from .base import axis_names
 from .collective_matmul import find_collective_matmuls, find_missed, why_absence_proves_nothing
@@ -69,7 +70,7 @@ def _scopes(program: Program) -> tuple[str, ...]:
 def caveats(program: Program) -> list[str]:
     """What keeps a short list of collectives from being the good news that it seems."""
     notes: list[str] = []
-    if program.stage in ("lowered", "propagated"):
+    if program.stage in BEFORE_PARTITIONING:
         notes.append(
             f"at the stage {program.stage} only hand-written collectives exist; "
             "the partitioner adds its own at the stage partitioned"
@@ -80,6 +81,10 @@ def caveats(program: Program) -> list[str]:
         notes.append("the program runs on one device, so nothing in it is partitioned")
     elif not program.declared_mesh:
         notes.append("the IR names no mesh, so these axis names are made up; --mesh gives yours")
+    values = [port.value for port in (*program.arguments, *program.results)]
+    values += (value for op in program.collective_ops for value in op.results)
+    if any(value.type.is_dynamic for value in values):
+        notes.append("some shapes are dynamic; bytes count such a dimension as one element")
     if any(collective.executions is None for collective in program.collectives):
         notes.append("some collectives run a number of times that is not static; totals count one")
     return notes

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..ir.stage import BEFORE_PARTITIONING
+
 SCHEMA = 1
 Severity = Literal["note", "warning", "error"]
 Pattern = Literal["all_gather_matmul", "matmul_reduce_scatter"]
@@ -120,4 +122,4 @@ class Report:
     @property
     def has_all_collectives(self) -> bool:
         """False before the partitioner, when only hand-written collectives exist."""
-        return self.stage not in ("lowered", "propagated")
+        return self.stage not in BEFORE_PARTITIONING

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from ...ir.errors import BadInput, unknown
 from ...ir.program import Program
+from ...ir.stage import BEFORE_PARTITIONING
 from ..attribution import attribute
 from ..base import Rule
 from ..names import matches
@@ -21,7 +22,7 @@ class ArgumentGathered(Rule):
     forbid_gather: tuple[str, ...] = ()
 
     def why_not(self, program: Program) -> str | None:
-        is_early = program.stage in ("lowered", "propagated")
+        is_early = program.stage in BEFORE_PARTITIONING
         return "it needs the partitioned program" if is_early and self.forbid_gather else None
 
     def check(self, program: Program) -> Iterator[Finding]:

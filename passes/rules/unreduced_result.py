@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...ir.collective import is_unknown_collective
 from ...ir.graph import Op, Value
 from ...ir.program import Program
 from ...ir.variance import Variance
@@ -13,7 +14,8 @@ class UnreducedResult(Rule):
     """A manual computation declares a result replicated, and devices compute different values.
 
     With `check_vma=False` this compiles, and the answer is silently one device's part. The rule
-    cannot follow a reduction written by hand from permutes, and says nothing about one.
+    cannot follow a reduction written by hand, from permutes or in a kernel, and says nothing
+    about one.
     """
 
     name = "unreduced-result"
@@ -50,6 +52,9 @@ class _ManualVariance(Variance):
     def of_argument(self, argument: Value) -> int:
         return 0
 
+    def may_differ(self, call: Op) -> bool:
+        return False
+
     def undeclared(self, exit: Op) -> int:
         if not self._is_on_this_mesh(exit):
             return 0
@@ -65,6 +70,8 @@ class _ManualVariance(Variance):
             return mask | (self.mask(cut.axes) & self._manual(op) if cut else 0)
         if op.kind == "to_global":
             return mask & ~self._manual(op)
+        if is_unknown_collective(op):
+            return 0
         mask = super().of_results(op, mask)
         permuted = 0
         for operand in op.operands:

@@ -103,6 +103,12 @@ def test_no_collectives_at_all():
         ),
         (ENDLESS, {"max_bytes": "1 TiB"}, "not static"),
         (ENDLESS, {"max_executions": 9}, "not static"),
+        (sample(collectives=[collective(results=["f32[?]"])]), {"max_bytes": "1 TiB"}, "dynamic"),
+        (
+            sample(results=[Tensor("r", "f32[?]", [[]], 4)]),
+            {"result": "r", "max_bytes_per_device": 8},
+            "dynamic",
+        ),
         (UNKNOWN, {"kind": "all_to_all", "count": 0}, "nccl"),
         (UNKNOWN, {"max_bytes": "1 TiB"}, "nccl"),
     ],

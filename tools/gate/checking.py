@@ -110,11 +110,19 @@ def _wrong_traffic(expectation: Expectation, found: Sequence[CollectiveFact]) ->
     executions = sum(each.executions or 0 for each in found)
     if exactly not in (None, executions) or (most is not None and executions > most):
         yield f"they run {rows.plural(executions, 'time')}"
-    yield from _over_budget("a device sends", sum(each.total_bytes for each in found), budget)
+    sent, types = sum(each.total_bytes for each in found), [t for c in found for t in c.results]
+    yield from _over_budget("a device sends", sent, budget, types)
 
 
-def _over_budget(what: str, size: int, budget: int | str | None) -> list[str]:
-    if budget is None or (excess := size - size_in_bytes(budget)) <= 0:
+def _over_budget(
+    what: str, size: int, budget: int | str | None, types: Sequence[str] = ()
+) -> list[str]:
+    """`types` are those that `size` was counted from."""
+    if budget is None:
+        return []
+    if dynamic := next((type for type in types if "?" in type), None):
+        raise BadInput(f"{dynamic} has a dynamic dimension, so its bytes are not known")
+    if (excess := size - size_in_bytes(budget)) <= 0:
         return []
     return [f"{what} {format_bytes(size)}, which is {format_bytes(excess)} too much"]
 
@@ -124,8 +132,8 @@ def _check_tensors(expectation: Expectation, report: Report) -> Problem | None:
     for each in found:
         if each.sharding is None:
             raise BadInput(f"{each.name} has no sharding at the stage {report.stage}")
-    held = sum(each.bytes_per_device for each in found)
-    complaints = _over_budget("a device holds", held, expectation.max_bytes_per_device)
+    held, types = sum(each.bytes_per_device for each in found), [each.type for each in found]
+    complaints = _over_budget("a device holds", held, expectation.max_bytes_per_device, types)
     if expectation.sharding is not None:
         wanted = [selectors.dimension_axes(each) for each in expectation.sharding]
         if wrong := [

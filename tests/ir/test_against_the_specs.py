@@ -1,0 +1,254 @@
+"""Corners of the StableHLO spec, Shardy's dialect and HLO that JAX's programs seldom reach."""
+
+import pytest
+from harness import PROGRAMS, report
+
+from shardcheck.ir.parsing import parse_modules
+from shardcheck.lowering.options import CompileOptions
+from shardcheck.lowering.stages import at_stage
+from shardcheck.passes.facts import build_report
+from shardcheck.passes.options import CheckOptions
+
+MESH = 'sdy.mesh @mesh = <["a"=2, "b"=2, "c"=2]>'
+MATRIX = "tensor<8x8xf32>"
+CHANNEL = "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>"
+
+
+def report_of(text, stage="input", **checks):
+    (module,) = parse_modules(text.encode(), "input")
+    return build_report(at_stage(module, CompileOptions(stage=stage)), CheckOptions(**checks), "")
+
+
+def rules_of(text):
+    return [finding.rule for finding in report_of(text).findings]
+
+
+def function(sharding, body, type=MATRIX, meshes=MESH):
+    return f"""{meshes}
+    func.func @main(%x: {type} {{sdy.sharding = #sdy.sharding<@mesh, {sharding}>}}) -> {type} {{
+      {body}
+      return %out : {type}
+    }}"""
+
+
+def manual_over_a(body, sharding='[{"a"}, {}]', out="[{}, {}]"):
+    local = "tensor<8x8xf32>"
+    return f"""{MESH}
+    func.func @main(%x: tensor<16x8xf32>) -> {local} {{
+      %r = sdy.manual_computation(%x) in_shardings=[<@mesh, {sharding}>]
+          out_shardings=[<@mesh, {out}>] manual_axes={{"a"}} (%y: {local}) {{
+        {body}
+        sdy.return %out : {local}
+      }} : (tensor<16x8xf32>) -> {local}
+      return %r : {local}
+    }}"""
+
+
+def permute(before, after, on="@mesh", meshes=MESH):
+    body = f"%out = sdy.collective_permute %x out_sharding=<{on}, {after}> : {MATRIX}"
+    return function(before, body, meshes=meshes)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "axes"),
+    [
+        ('[{"a"}, {"b"}]', '[{"b"}, {"a"}]', ["a", "b"]),
+        ('[{"a", "b"}, {}]', '[{"a", "c"}, {}]', ["b", "c"]),
+        ('[{"a"}, {}], unreduced={"b"}', '[{"c"}, {}], unreduced={"b"}', ["a", "c"]),
+    ],
+)
+def test_a_shardy_permute_runs_along_the_axes_that_change(before, after, axes):
+    (only,) = report_of(permute(before, after)).collectives
+    assert only.axes == axes
+
+
+def test_a_shardy_permute_to_another_order_of_devices_moves_data():
+    other = MESH.replace("@mesh", "@other").replace("]>", "], device_ids=[1,0,3,2,5,4,7,6]>")
+    text = permute('[{"c"}, {}]', '[{"c"}, {}]', "@other", f"{MESH}\n{other}")
+    (only,) = report_of(text).collectives
+    assert (only.axes, only.bytes_sent) == (["c"], 4 * 8 * 4)
+
+
+def test_a_shardy_permute_has_pairs():
+    found = report_of(permute('[{"a"}, {"b"}]', '[{"b"}, {"a"}]'), topology="8")
+    assert "source_target_pairs={{2,4},{3,5},{4,2},{5,3}}" in found.collectives[0].ir
+    assert [each.rule for each in found.findings] == ["ring-order"]
+
+
+def test_free_axes_still_split_the_argument_of_a_manual_computation():
+    body = f'%out = sdy.all_gather [{{}}, {{"b"}}] %y out_sharding=<@mesh, [{{}}, {{}}]> : {MATRIX}'
+    (only,) = report_of(manual_over_a(body, '[{"a"}, {"b"}]')).collectives
+    assert (only.operands, only.results) == (["f32[8,4]"], ["f32[8,8]"])
+    assert only.ir.endswith("}, dimension=1")
+
+
+def test_a_reshard_that_is_left_among_shardys_collectives_is_not_passed_over():
+    body = f"""%0 = sdy.all_gather [{{"a"}}, {{}}] %x
+        out_sharding=<@mesh, [{{}}, {{"b"}}]> : {MATRIX}
+      %out = sdy.reshard %0 <@mesh, [{{"b"}}, {{}}]> : {MATRIX}"""
+    assert rules_of(function('[{"a"}, {"b"}]', body)) == ["unknown-collective"]
+
+
+def test_an_argument_is_followed_through_a_propagation_barrier():
+    body = f"""%0 = sdy.propagation_barrier %x allowed_direction=FORWARD
+        {{sdy.sharding = #sdy.sharding_per_value<[<@mesh, [{{"a"}}, {{}}]>]>}} : {MATRIX}
+      %out = sdy.all_gather [{{"a"}}, {{}}] %0 out_sharding=<@mesh, [{{}}, {{}}]> : {MATRIX}"""
+    (only,) = report_of(function('[{"a"}, {}]', body)).collectives
+    assert only.argument == "arg0"
+
+
+@pytest.mark.parametrize(("first", "second", "winner"), [(0, 1, "a"), (1, 0, "b")])
+@pytest.mark.parametrize("stage", ["propagated", "partitioned"])
+def test_the_higher_priority_is_propagated(first, second, winner, stage):
+    text = f"""{MESH}
+    func.func @main(
+        %x: {MATRIX} {{sdy.sharding = #sdy.sharding<@mesh, [{{"a"}}p{first}, {{}}]>}},
+        %y: {MATRIX} {{sdy.sharding = #sdy.sharding<@mesh, [{{"b"}}p{second}, {{}}]>}}
+    ) -> {MATRIX} {{
+      %out = stablehlo.add %x, %y : {MATRIX}
+      return %out : {MATRIX}
+    }}"""
+    assert report_of(text, stage).results[0].sharding == [[winner], []]
+
+
+@pytest.mark.parametrize("stage", ["input", "partitioned"])
+def test_axes_that_do_not_divide_a_dimension_pad_it(stage):
+    text = """
+    module attributes {mhlo.num_partitions = 4 : i32} {
+      func.func @main(%x: tensor<7x3xf32> {mhlo.sharding = "{devices=[4,1]<=[4]}"})
+          -> tensor<7x3xf32> {
+        %out = stablehlo.negate %x : tensor<7x3xf32>
+        return %out : tensor<7x3xf32>
+      }
+    }"""
+    (only,) = report_of(text, stage).arguments
+    assert (only.type, only.bytes_per_device) == ("f32[7,3]", 2 * 3 * 4)
+
+
+@pytest.mark.parametrize("type", ["8x6xf32", "f32"])
+def test_a_tensor_on_one_device_is_whole(type):
+    text = f"""
+    module attributes {{mhlo.num_partitions = 4 : i32}} {{
+      func.func @main(%x: tensor<{type}> {{mhlo.sharding = "{{maximal device=2}}"}})
+          -> tensor<{type}> {{
+        return %x : tensor<{type}>
+      }}
+    }}"""
+    (only,) = report_of(text).arguments
+    assert (only.sharding, only.bytes_per_device) == (([[], []], 192) if "x" in type else ([], 4))
+
+
+@pytest.mark.parametrize(
+    ("element", "bits"),
+    [
+        ("tf32", 32),
+        ("f6E2M3FN", 6),
+        ("ui4", 4),
+        ("complex<f64>", 128),
+        ("!quant.uniform<u4:f32, 1.0>", 4),
+        ("!quant.uniform<i8<-127:127>:f32, 1.0>", 8),
+    ],
+)
+def test_every_element_type_has_its_width(element, bits):
+    type = f"tensor<8x{element}>"
+    text = f"func.func @main(%x: {type}) -> {type} {{ return %x : {type} }}"
+    assert report_of(text).arguments[0].bytes_per_device == bits
+
+
+def test_bytes_of_a_dynamic_shape_are_said_to_be_too_few():
+    text = "func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> { return %x : tensor<?xf32> }"
+    assert any("dynamic" in note for note in report_of(text).notes)
+
+
+@pytest.mark.parametrize(
+    ("groups", "rules"),
+    [
+        ("[[0,4],[1,5],[2,6],[3,7]]> : tensor<4x2", []),
+        ("[[0,4]]> : tensor<1x2", ["unreduced-result"]),
+    ],
+)
+def test_a_broadcast_replicates_unless_it_leaves_devices_out(groups, rules):
+    body = f"""%out = "stablehlo.collective_broadcast"(%y)
+      {{{CHANNEL}, replica_groups = dense<{groups}xi64>}} : ({MATRIX}) -> {MATRIX}"""
+    assert rules_of(manual_over_a(body)) == rules
+
+
+def test_a_sum_over_groups_of_unequal_size_does_not_replicate():
+    body = f"""%out = "stablehlo.all_reduce"(%y) ({{
+      ^bb0(%p: tensor<f32>, %q: tensor<f32>):
+        %sum = stablehlo.add %p, %q : tensor<f32>
+        stablehlo.return %sum : tensor<f32>
+      }}) {{{CHANNEL}, use_global_device_ids,
+        replica_groups = dense<[[0,4],[1,5],[2,6],[3,-1],[7,-1]]> : tensor<5x2xi64>
+      }} : ({MATRIX}) -> {MATRIX}"""
+    assert rules_of(manual_over_a(body)) == ["unreduced-result"]
+
+
+@pytest.mark.parametrize(
+    ("call", "rule"),
+    [
+        (r'@tpu_custom_call(%y) {backend_config = "{\22has_communication\22: true}"}', "unknown"),
+        (r'@tpu_custom_call(%y) {backend_config = "{\22body\22: 1}"}', "unreduced"),
+        ("@k(%y) {mhlo.backend_config = {uses_xla_collective_metadata = true}}", "unknown"),
+        ("@k(%y) {mhlo.backend_config = {uses_xla_collective_metadata = false}}", "unreduced"),
+        ("@my_all_reduce(%y)", "unknown"),
+    ],
+)
+def test_a_kernel_that_communicates_is_named_and_not_blamed(call, rule):
+    text = manual_over_a(f"%out = stablehlo.custom_call {call} : ({MATRIX}) -> {MATRIX}")
+    assert [each.partition("-")[0] for each in rules_of(text)] == [rule]
+
+
+def test_the_old_name_of_a_sum_is_not_passed_over():
+    text = f"""func.func @main(%x: {MATRIX}) -> {MATRIX} {{
+      %out = "stablehlo.cross-replica-sum"(%x)
+        {{replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>}} : ({MATRIX}) -> {MATRIX}
+      return %out : {MATRIX}
+    }}"""
+    assert rules_of(text) == ["unknown-collective"]
+
+
+def hlo(body, more=""):
+    return f"""HloModule m, num_partitions=4
+    {more}
+    ENTRY main {{
+      x = f32[4,8] parameter(0), sharding={{replicated}}
+      {body}
+    }}"""
+
+
+def test_a_collective_inside_an_hlo_scan_is_found():
+    step = """step {
+      item = f32[8] parameter(0)
+      carry = f32[8] parameter(1)
+      moved = f32[8] collective-permute(item), channel_id=1, source_target_pairs={{0,1}}
+      ROOT both = (f32[8], f32[8]) tuple(moved, carry)
+    }"""
+    body = """first = f32[8] parameter(1)
+      ROOT out = (f32[4,8], f32[8]) scan(x, first), dimensions={0}, num_carries=1, to_apply=step"""
+    (only,) = report_of(hlo(body, step)).collectives
+    assert (only.kind, only.executions) == ("collective_permute", None)
+
+
+def test_what_a_call_with_side_effects_returns_may_differ_between_devices():
+    body = """read = f32[8,8] custom-call(), custom_call_target="read",
+        custom_call_has_side_effect=true
+      moved = f32[4,8] collective-permute(x), channel_id=1, source_target_pairs={{0,1}}
+      ROOT out = f32[8,8] dot(read, read), lhs_contracting_dims={1}, rhs_contracting_dims={0}"""
+    found = report_of(hlo(body), min_bytes=1, select=("replicated-compute",))
+    assert (found.rules, found.findings) == (["replicated-compute"], [])
+
+
+def test_channel_zero_in_hlo_still_counts_partitions():
+    body = "ROOT out = f32[4,8] collective-permute(x), channel_id=0, source_target_pairs={{0,1}}"
+    assert rules_of(hlo(body)) == []
+
+
+@pytest.mark.parametrize("stage", ["lowered", "partitioned"])
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [("sum_with_neighbour", "unknown-collective"), ("keep_own_part", "unreduced-result")],
+)
+def test_pallas_marks_a_kernel_that_communicates(workers, name, rule, stage):
+    found = report(workers, f"{PROGRAMS / 'kernels.py'}:{name}", backend="tpu", stage=stage)
+    assert [finding.rule for finding in found.findings] == [rule]
