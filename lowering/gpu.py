@@ -33,6 +33,9 @@ def compile_only_client(options: CompileOptions, devices: int) -> tuple[Any, tup
         target = gpu.target_config()
     else:
         target = decode(Path(options.backend).read_bytes(), options.backend)
+        if "core_count" not in target:
+            # XLA takes what is left out as zero, and divides by it.
+            raise BadInput(f"{options.backend} is not a GpuTargetConfigProto with a core_count")
     topologies: Any = import_module("jax.experimental.topologies")
     # XLA's partitions are its NVLink domains, and each host is one.
     shape = f"{options.hosts}x1x{devices // options.hosts}"

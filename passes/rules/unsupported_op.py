@@ -6,7 +6,7 @@ from pathlib import Path
 from ...ir.errors import BadInput
 from ...ir.graph import Op
 from ...ir.program import Program
-from ...ir.settings_file import read_settings
+from ...ir.settings_file import convert, read_toml
 from ..attribution import place_of
 from ..base import Rule
 from ..names import matches
@@ -43,7 +43,9 @@ class UnsupportedOp(Rule):
     def check(self, program: Program) -> Iterator[Finding]:
         if not self.supported:
             raise BadInput("the rule unsupported-op needs a list: supported=FILE")
-        allowed = read_settings(Path(self.supported), Supported)
+        if not (table := read_toml(Path(self.supported))):
+            raise BadInput(f"{self.supported} is empty; list ops, custom_calls or dtypes in it")
+        allowed = convert(table, Supported, self.supported)
         found: dict[tuple[str, str], dict[object, Op]] = defaultdict(dict)
         for op in program.ops:
             for feature in _features(op):

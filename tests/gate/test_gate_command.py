@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -168,3 +169,18 @@ def test_lit_runs_the_cases(workers, tmp_path):
     found = re.findall(r"^(\w+): gate :: (\S+)", done.stdout, re.MULTILINE)
     assert sorted(found) == [("FAIL", "new"), ("PASS", "good"), ("UNRESOLVED", "gpu")]
     assert done.returncode == 1
+
+
+def test_an_update_that_is_killed_while_it_writes_leaves_the_old_golden(tmp_path):
+    write_project(tmp_path, case("m"))
+    assert gate(tmp_path, "--update").returncode == 0
+    old = goldens(tmp_path)
+    (tmp_path / "model.py").write_text(FAULTY)
+    killed = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9)\n"
+    killed += "from shardcheck.tools.cli import main; main()"
+    assert run(sys.executable, "-c", killed, "gate", "--update", cwd=tmp_path).returncode == -9
+    assert goldens(tmp_path)["m.toml"] == old["m.toml"]
+
+    assert gate(tmp_path, "--update").returncode == 0
+    assert goldens(tmp_path).keys() == old.keys()
+    assert goldens(tmp_path) != old

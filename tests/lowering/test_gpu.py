@@ -82,8 +82,9 @@ def test_the_partitioned_stage_is_the_gpus_own(workers):
 
 
 @cuda
-def test_a_bad_target_file(workers, tmp_path):
-    (tmp_path / "own.txtpb").write_text("nonsense")
+@pytest.mark.parametrize("text", ["core_count nonsense", ""])
+def test_a_bad_target_file(workers, tmp_path, text):
+    (tmp_path / "own.txtpb").write_text(text)
     with pytest.raises(BadInput, match="GpuTargetConfigProto"):
         report(workers, GATHER, folder=tmp_path, backend="own.txtpb", stage="optimized")
 

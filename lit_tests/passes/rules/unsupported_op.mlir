@@ -18,3 +18,7 @@ func.func @main(%x: tensor<2xf32>, %y: tensor<?xf64>) -> tensor<f32> {
   return %5 : tensor<f32>
 }
 // CHECK: 5 errors, 0 warnings
+
+// RUN: echo > %t.toml
+// RUN: not shardcheck lint %s --stage input --supported %t.toml 2>&1 | FileCheck %s --check-prefix=EMPTY
+// EMPTY: is empty; list ops
