@@ -165,11 +165,10 @@ def find_collectives(program: Program) -> list[Collective]:
 
 def is_unknown_collective(op: Op) -> bool:
     """Whether `op` seems to move data between devices in a way that is not understood."""
-    if op.kind == "custom_call":
+    kind = op.kind
+    if kind == "custom_call":
         return _is_suspect(op.target) or bool(_COMMUNICATING_KERNEL.search(op.backend_config))
-    if op.kind in ("send", "recv"):
-        return not op.has_side_effect
-    return _is_suspect(op.kind)
+    return not op.has_side_effect if kind in ("send", "recv") else _is_suspect(kind)
 
 
 @cache

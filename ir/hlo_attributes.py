@@ -40,6 +40,14 @@ def leaves(nested: Shape) -> list[TensorType]:
     return [leaf for part in nested for leaf in leaves(part)]
 
 
+@lru_cache(maxsize=256)
+def integers(data: bytes) -> tuple[int, ...] | None:
+    """The elements of a literal, if they are booleans or integers of 32 or 64 bits."""
+    literal = decode("Literal", data)
+    numbers = literal.s32s or literal.u32s or literal.s64s or literal.u64s or literal.preds
+    return tuple(numbers) or None
+
+
 @lru_cache(maxsize=4096)
 def tilings(data: bytes) -> tuple[Tiling | None, ...]:
     """One for each leaf of a tuple, or a single one for them all."""

@@ -65,9 +65,7 @@ class HloOp(Op):
     def constant(self) -> tuple[int, ...] | None:
         if self.kind != "constant" or len(self.results) != 1 or len(self.results[0].type.shape) > 1:
             return None
-        literal = hlo_proto.decode("Literal", self.instruction.literal)
-        numbers = literal.s32s or literal.u32s or literal.s64s or literal.u64s or literal.preds
-        return tuple(numbers) or None
+        return hlo_attributes.integers(self.instruction.literal)
 
     @property
     def comparison(self) -> str:
@@ -202,12 +200,16 @@ class _Reader:
         shape_of = hlo_attributes.shape
         for instruction in self.instructions[computation_id]:
             opcode = instruction.opcode
-            operands = [trees[id & 0xFFFFFFFF] for id in instruction.operand_ids[:]]
+            operands: list[Tree] = []
+            has_tuple = False
+            for id in instruction.operand_ids[:]:
+                operands.append(operand := trees[id & 0xFFFFFFFF])
+                has_tuple = has_tuple or type(operand) is list
             if opcode in _STRUCTURAL:
                 tree = self._structure(instruction, operands, arguments, body, caller)
             else:
                 # `_op`, written out for the path that nearly every instruction takes.
-                values: Any = _flatten(operands) if list in map(type, operands) else operands
+                values: Any = _flatten(operands) if has_tuple else operands
                 op = HloOp(_kind(opcode), opcode, values, body, caller)
                 op.instruction, op.reader = instruction, self
                 shape = shape_of(instruction.shape)

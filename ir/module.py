@@ -47,6 +47,8 @@ class Facts:
     propagate_to_results: tuple[bool, ...] | None = None
     xla_options: tuple[str, ...] = ()
     """The `compiler_options` of the user's `jax.jit`, as K=V."""
+    fingerprint: str | None = None
+    """Of the traced module with its source lines; None if that does not fix what it compiles to."""
     has_shard_map: bool = True
     compiler_log: str | None = None
     memory: dict[str, int] | None = None
@@ -100,6 +102,18 @@ class Module:
         from .mlir_reader import read_mlir
 
         return read_mlir(self.content, self.facts.file)
+
+    @cached_property
+    def slots(self) -> tuple[tuple[Slot, ...], tuple[Slot, ...]]:
+        """The arguments and the results of `@main`."""
+        from .mlir_attributes import tensor_type
+        from .mlir_symbols import Symbols, signature
+
+        arguments, results = (
+            tuple(Slot(each.name, tensor_type(each.type), each.is_annotated) for each in entries)
+            for entries in signature(Symbols(self.mlir).main)
+        )
+        return arguments, results
 
     @cached_property
     def mlir(self) -> ir.Module:

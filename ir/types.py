@@ -24,7 +24,7 @@ class TensorType:
         width = re.match(r"(?:bf|tf|[sufc])(\d+)", self.dtype)
         return 8 if self.dtype == "pred" else int(width[1]) if width else 0
 
-    @property
+    @cached_property
     def elements(self) -> int:
         return math.prod(size for size in self.shape if size is not None)
 

@@ -121,6 +121,8 @@ def _own_code() -> bytes:
     """Stands for shardcheck's source, and for where it lies, which cached source lines name."""
     digest = hashlib.sha256(os.fsencode(_PACKAGE))
     for part in ("ir", "lowering", "passes", "tools"):
-        for path in sorted((_PACKAGE / part).rglob("*.py")):
-            digest.update(path.read_bytes())
+        for place, _, names in sorted(os.walk(_PACKAGE / part)):
+            for name in sorted(name for name in names if name.endswith(".py")):
+                with open(os.path.join(place, name), "rb", buffering=0) as file:
+                    digest.update(file.read())
     return digest.digest()

@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from .heap import GLIBC_TUNABLES
+
 # Loads this very copy of shardcheck, which another release's environment does not have. The
 # collector is off because a job ends soon, and it would otherwise take a tenth of the time.
 _BOOTSTRAP = """
@@ -31,18 +33,8 @@ serve(int(channel), int(output), use == "once")
 """
 # Nothing probes for hardware, and XLA's warnings, which a rule reads, stay on.
 _PINNED = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "TF_CPP_MIN_LOG_LEVEL": "1"}
-# A compiler allocates and frees small blocks all the time. glibc is told to keep them at hand,
-# in huge pages.
-_MALLOC = {
-    "arena_max": 1,
-    "tcache_count": 60000,
-    "top_pad": 16 << 20,
-    "mmap_threshold": 32 << 20,
-    "trim_threshold": 256 << 20,
-    "hugetlb": 1,
-}
 _TUNING = {
-    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items()),
+    "GLIBC_TUNABLES": GLIBC_TUNABLES,
     # NumPy's idle threads would otherwise spin through all of JAX's import.
     "OPENBLAS_THREAD_TIMEOUT": "4",
 }

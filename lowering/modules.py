@@ -14,9 +14,6 @@ from .options import Request
 from .stages import at_stage, file_at_stage
 from .tracing import trace
 
-# The partitioner calls the user's Python for these, so the module alone does not fix the result.
-_PYTHON_PARTITIONED = b"CustomSPMDPartitioning"
-
 
 @dataclass(frozen=True)
 class _Stored:
@@ -63,11 +60,9 @@ class Subject:
     @cached_property
     def _lowered_key(self) -> str | None:
         options, (lowered,) = self.request.compile, self.inputs
-        # The bytecode holds the locations, so a program whose lines moved is another program.
-        code = bindings.bytecode(lowered.mlir)
-        if options.no_cache or _PYTHON_PARTITIONED in code:
+        if options.no_cache or lowered.facts.fingerprint is None:
             return None
-        return cache.key(code, lowered.facts, compiler_settings(options), jax_internals.settings())
+        return cache.key(lowered.facts, compiler_settings(options), jax_internals.settings())
 
 
 def _remember(name: str | None, build: Callable[[], Module]) -> Module:

@@ -6,9 +6,8 @@ from jaxlib.mlir import ir
 
 from ..ir import bindings
 from ..ir.errors import BadInput
-from ..ir.mlir_attributes import tensor_type
-from ..ir.mlir_symbols import Symbols, signature
-from ..ir.module import Module, Slot
+from ..ir.mlir_symbols import Symbols
+from ..ir.module import Module
 from ..ir.stage import BEFORE_PARTITIONING
 from . import jax_internals, xla
 from .options import CompileOptions
@@ -51,7 +50,7 @@ def at_stage(module: Module, options: CompileOptions) -> Module:
     if wanted == "explicit" or (wanted == "propagated" and not is_xlas):
         mlir = bindings.copy_of(module.mlir)
         bindings.run_passes(mlir, _EXPLICIT if wanted == "explicit" else PROPAGATE)
-        facts = replace(module.facts, stage=wanted, results=_slots(module)[1])
+        facts = replace(module.facts, stage=wanted, results=module.slots[1])
         return Module(mlir, facts, lowered=module)
     return _compile(module, options)
 
@@ -63,7 +62,7 @@ def has_shardy_attributes(mlir: ir.Module) -> bool:
 def _compile(module: Module, options: CompileOptions) -> Module:
     step = {"propagated": xla.propagate, "partitioned": xla.partition}.get(options.stage)
     compiled = (step or xla.optimize)(module, options)
-    arguments, results = _slots(module)
+    arguments, results = (None, None) if module.facts.stage == "partitioned" else module.slots
     facts = replace(
         module.facts,
         stage=options.stage,
@@ -75,13 +74,3 @@ def _compile(module: Module, options: CompileOptions) -> Module:
         memory=compiled.memory,
     )
     return Module(compiled.hlo, facts, lowered=module)
-
-
-def _slots(module: Module) -> tuple[tuple[Slot, ...] | None, tuple[Slot, ...] | None]:
-    if module.facts.stage == "partitioned":
-        return None, None
-    arguments, results = (
-        tuple(Slot(entry.name, tensor_type(entry.type), entry.is_annotated) for entry in entries)
-        for entries in signature(Symbols(module.mlir).main)
-    )
-    return arguments, results

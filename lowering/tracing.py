@@ -1,5 +1,6 @@
 """Lowers a model or a user's function, and confirms which partitioner it was lowered for."""
 
+import hashlib
 from importlib import import_module
 from typing import Any
 
@@ -11,13 +12,15 @@ from ..ir.mlir_attributes import value_of
 from ..ir.mlir_symbols import Symbols
 from ..ir.module import Facts, Module
 from ..ir.release import release_numbers
-from . import jax_internals
+from . import heap, jax_internals
 from .options import Request
 from .traceable import Traceable
 from .user_function import load_program, users_code
 
 DEFAULT_DEVICES = 8
 _MANUAL_MARKS = (b"manual_computation", b"SPMDShardToFullShape")
+# The partitioner calls the user's Python for these, so the module alone does not fix the result.
+_PYTHON_PARTITIONED = b"CustomSPMDPartitioning"
 
 
 def configure_jax(request: Request) -> None:
@@ -49,7 +52,7 @@ def trace(request: Request) -> Module:
     notes: tuple[str, ...] = ()
     if isinstance(program, Traceable):
         notes = program.notes
-        with users_code(f"tracing {request.target}"):
+        with users_code(f"tracing {request.target}"), heap.growing_ahead():
             program = lower(program, options.platform)
     elif options.platform != "cpu":
         notes = (f"{request.target} lowered itself, so it chose the platform's lowering rules",)
@@ -75,6 +78,7 @@ def from_lowered(lowered: Any) -> Module:
         definition=jax_internals.definition(lowered),
         device_ids=jax_internals.device_ids(lowered),
         partitions=partitions,
+        fingerprint=None if _PYTHON_PARTITIONED in code else hashlib.sha256(code).hexdigest(),
         has_shard_map=any(mark in code for mark in _MANUAL_MARKS),
         xla_options=jax_internals.compiler_options(lowered),
     )

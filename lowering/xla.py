@@ -12,8 +12,8 @@ from typing import Any
 from ..ir import bindings
 from ..ir.errors import BadInput, CompilerFailure
 from ..ir.mlir_attributes import value_of
-from ..ir.mlir_symbols import Entry, Symbols, descendants, signature
-from ..ir.module import Module
+from ..ir.mlir_symbols import descendants
+from ..ir.module import Module, Slot
 from . import early_stop, jax_internals
 from .native_log import captured_log
 from .options import CompileOptions
@@ -152,7 +152,7 @@ def _configure(
     settings.device_assignment = bindings.xla().DeviceAssignment.create(ids)
     build.use_spmd_partitioning = facts.stage != "partitioned"
     build.use_shardy_partitioner = facts.partitioner == "shardy"
-    arguments, results = signature(Symbols(module.mlir).main)
+    arguments, results = module.slots
     build.allow_spmd_sharding_propagation_to_parameters = _open(
         arguments, facts.propagate_to_arguments
     )
@@ -169,10 +169,10 @@ def parse_options(settings: Sequence[str]) -> dict[str, str | bool]:
     return {name: _BOOLEANS.get(value.lower(), value) for name, value in pairs}
 
 
-def _open(entries: Sequence[Entry], stated: Sequence[bool] | None) -> list[bool]:
+def _open(slots: Sequence[Slot], stated: Sequence[bool] | None) -> list[bool]:
     """The partitioner may choose the shardings that were not given, as under `jax.jit`."""
-    if stated is None or len(stated) not in (1, len(entries)):
-        return [not entry.is_annotated for entry in entries]
+    if stated is None or len(stated) not in (1, len(slots)):
+        return [not slot.declared for slot in slots]
     return list(stated)
 
 
