@@ -24,7 +24,7 @@ class Run:
         return f"{self.seconds:.2f} s, {self.mebibytes:.0f} MiB"
 
 
-def once(*command: object, cache: str | None = None, status: int = 0) -> Run:
+def once(*command: object, cache: str | None = None, status: int = 0, **variables: str) -> Run:
     """With no `cache`, the run gets an empty one."""
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as errors:
         path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
@@ -33,7 +33,7 @@ def once(*command: object, cache: str | None = None, status: int = 0) -> Run:
             list(map(str, command)),
             stdout=subprocess.DEVNULL,
             stderr=errors,
-            env=os.environ | {"SHARDCHECK_CACHE": cache or empty, "PATH": path},
+            env=os.environ | {"SHARDCHECK_CACHE": cache or empty, "PATH": path} | variables,
         )
         _, code, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start

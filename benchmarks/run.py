@@ -8,6 +8,8 @@ from pathlib import Path
 
 from measure import HERE, Run, in_turn, once
 
+from shardcheck.lowering.launch import TUNING
+
 Result = tuple[str, bool]
 """A line for the table, and whether its target is met."""
 
@@ -22,8 +24,9 @@ def first_report() -> Iterator[Result]:
     for target in YARDSTICKS + OTHERS:
         by_hand, floor, ours = in_turn(
             lambda target=target: once(PYTHON, HERE / "by_hand.py", target),
-            lambda target=target: once(PYTHON, HERE / "floor.py", target),
+            lambda target=target: once(PYTHON, HERE / "floor.py", target, **TUNING),
             lambda target=target: once("shardcheck", "report", target),
+            rounds=7,
         )
         ratio, share = by_hand.seconds / ours.seconds, 1 - floor.seconds / ours.seconds
         yield (

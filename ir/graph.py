@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Struct
 
 from .groups import Groups
 from .location import Location
@@ -51,18 +54,22 @@ class Transfer:
     inserted: bool | None = None
 
 
-class Value:
+class _Node(Struct, eq=False):
+    """A graph has millions of these, and a `Struct` is quicker to make than a class's instance."""
+
+    def __repr__(self) -> str:
+        return object.__repr__(self)
+
+
+class Value(_Node):
     """The result of `op` or, with no op, an argument of `body`."""
 
-    __slots__ = ("annotation", "body", "index", "op", "type", "users")
-
-    def __init__(self, type: TensorType, body: Body, op: Op | None, index: int) -> None:
-        self.type = type
-        self.body = body
-        self.op = op
-        self.index = index
-        self.users: list[Op] = []
-        self.annotation: Annotation | None = None
+    type: TensorType
+    body: Body
+    op: Op | None
+    index: int
+    users: list[Op] = []
+    annotation: Annotation | None = None
 
     def free_part(self, sharding: Sharding) -> Sharding:
         """`sharding` less the axes that have already cut this value, in a manual computation."""
@@ -102,7 +109,7 @@ class Body:
             body = body.owner.body if body.owner else None
 
 
-class Op:
+class Op(_Node):
     """One op at one call site. Readers override the attributes, which are decoded on demand.
 
     `kind` is StableHLO's name without its dialect, and `name` is the op's name as written. A
@@ -110,19 +117,17 @@ class Op:
     and `to_local` and `to_global` at the edges of a manual computation.
     """
 
-    __slots__ = ("_location", "bodies", "body", "caller", "kind", "name", "operands", "results")
-
-    def __init__(
-        self, kind: str, name: str, operands: Sequence[Value], body: Body, caller: Op | None
-    ) -> None:
-        self.kind = kind
-        self.name = name
-        self.operands = operands
-        self.body = body
-        self.caller = caller
-        self.results: Sequence[Value] = ()
-        self.bodies: Sequence[Body] = ()
-        self._location: Location | None = None
+    kind: str
+    name: str
+    operands: Sequence[Value]
+    body: Body
+    caller: Op | None
+    native: Any = None
+    """What the op was read from."""
+    reader: Any = None
+    results: Sequence[Value] = ()
+    bodies: Sequence[Body] = ()
+    _location: Location | None = None
 
     def place(self, types: Sequence[TensorType]) -> Sequence[Value]:
         """Appends the op to its body and gives it results. For readers only."""

@@ -46,30 +46,26 @@ def _kind(opcode: str) -> str:
 
 
 class HloOp(Op):
-    __slots__ = ("instruction", "reader")
-    instruction: Any
-    reader: "_Reader"
-
     def own_location(self) -> Location:
-        return self.reader.locations.of(self.instruction.metadata)
+        return self.reader.locations.of(self.native.metadata)
 
     @property
     def identity(self) -> object:
-        return self.instruction.name
+        return self.native.name
 
     @property
     def target(self) -> str:
-        return self.instruction.custom_call_target
+        return self.native.custom_call_target
 
     @property
     def constant(self) -> tuple[int, ...] | None:
         if self.kind != "constant" or len(self.results) != 1 or len(self.results[0].type.shape) > 1:
             return None
-        return hlo_attributes.integers(self.instruction.literal)
+        return hlo_attributes.integers(self.native.literal)
 
     @property
     def comparison(self) -> str:
-        return self.instruction.comparison_direction
+        return self.native.comparison_direction
 
     @property
     def known_trips(self) -> int | None:
@@ -78,7 +74,7 @@ class HloOp(Op):
 
     @property
     def has_side_effect(self) -> bool:
-        return self.instruction.has_side_effect or self.instruction.is_host_transfer
+        return self.native.has_side_effect or self.native.is_host_transfer
 
     @property
     def is_synchronous(self) -> bool:
@@ -86,18 +82,18 @@ class HloOp(Op):
 
     @property
     def backend_config(self) -> bytes:
-        payload = self.instruction.backend_config_payload
+        payload = self.native.backend_config_payload
         if payload.HasField("id"):
             return self.reader.module.payloads[payload.id]
-        return payload.value or self.instruction.backend_config
+        return payload.value or self.native.backend_config
 
     def inner_names(self) -> list[str]:
-        callees = () if self.bodies else self.instruction.called_computation_ids
+        callees = () if self.bodies else self.native.called_computation_ids
         names = (each.opcode for id in callees for each in self.reader.instructions[id])
         return [name for name in names if name not in _STRUCTURAL]
 
     def transfer(self) -> Transfer:
-        proto = self.instruction
+        proto = self.native
         return Transfer(
             groups=hlo_attributes.groups(proto),
             channel=proto.channel_id or None,
@@ -210,8 +206,7 @@ class _Reader:
             else:
                 # `_op`, written out for the path that nearly every instruction takes.
                 values: Any = _flatten(operands) if has_tuple else operands
-                op = HloOp(_kind(opcode), opcode, values, body, caller)
-                op.instruction, op.reader = instruction, self
+                op = HloOp(_kind(opcode), opcode, values, body, caller, instruction, self)
                 shape = shape_of(instruction.shape)
                 tree = op.place_one(shape) if type(shape) is TensorType else _place(op, shape)
                 if opcode in _OPAQUE_CALLS:
@@ -224,8 +219,8 @@ class _Reader:
 
     def _read_callees(self, op: HloOp) -> None:
         """How often these computations run is unknown, but they may communicate."""
-        op.bodies = [Body(op) for _ in op.instruction.called_computation_ids]
-        for body, callee in zip(op.bodies, op.instruction.called_computation_ids, strict=True):
+        op.bodies = [Body(op) for _ in op.native.called_computation_ids]
+        for body, callee in zip(op.bodies, op.native.called_computation_ids, strict=True):
             shapes = {
                 each.parameter_number: hlo_attributes.shape(each.shape)
                 for each in self.instructions[callee]
@@ -237,9 +232,7 @@ class _Reader:
     def _op(
         self, instruction: Any, kind: str, operands: list[Tree], body: Body, caller: Op | None
     ) -> HloOp:
-        op = HloOp(kind, instruction.opcode, _flatten(operands), body, caller)
-        op.instruction, op.reader = instruction, self
-        return op
+        return HloOp(kind, instruction.opcode, _flatten(operands), body, caller, instruction, self)
 
     def _structure(
         self,

@@ -44,10 +44,6 @@ def _kind(name: str) -> str:
 
 
 class MlirOp(Op):
-    __slots__ = ("native", "reader")
-    native: Any
-    reader: "_Reader"
-
     def own_location(self) -> Location:
         return mlir_attributes.location(self.native.location).in_file(self.reader.file)
 
@@ -259,8 +255,7 @@ class _Reader:
             native = view.operation
             name = native.name
             operands = [scope.get(each) or self._unknown(each, body) for each in native.operands]
-            op = MlirOp(_kind(name), name, operands, body, caller)
-            op.native, op.reader = native, self
+            op = MlirOp(_kind(name), name, operands, body, caller, native, self)
             if op.kind == "return":
                 returned = operands
                 continue
@@ -312,8 +307,7 @@ class _Reader:
             crossed: list[Value] = []
             shardings = self.annotations.decode(op.native.attributes[name])
             for value, type, sharding in zip(values, types, shardings, strict=True):
-                step = MlirOp(kind, op.name, [value], op.body, op.caller)
-                step.native, step.reader = op.native, self
+                step = MlirOp(kind, op.name, [value], op.body, op.caller, op.native, self)
                 crossed += step.place([type])
                 crossed[-1].annotation = sharding
             return crossed

@@ -33,7 +33,7 @@ serve(int(channel), int(output), use == "once")
 """
 # Nothing probes for hardware, and XLA's warnings, which a rule reads, stay on.
 _PINNED = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "TF_CPP_MIN_LOG_LEVEL": "1"}
-_TUNING = {
+TUNING = {
     "GLIBC_TUNABLES": GLIBC_TUNABLES,
     # NumPy's idle threads would otherwise spin through all of JAX's import.
     "OPENBLAS_THREAD_TIMEOUT": "4",
@@ -64,7 +64,7 @@ class Process:
             stdout=self.log,
             stderr=self.log,
             pass_fds=(theirs.fileno(), output),
-            env={**_TUNING, **os.environ, **(variables or {}), **_PINNED},
+            env={**TUNING, **os.environ, **(variables or {}), **_PINNED},
             start_new_session=True,
         )
         theirs.close()

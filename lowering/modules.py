@@ -15,8 +15,7 @@ from .stages import at_stage, file_at_stage
 from .tracing import trace
 
 
-@dataclass(frozen=True)
-class _Stored:
+class _Stored(msgspec.Struct, frozen=True):
     content: bytes
     is_hlo: bool
     facts: Facts

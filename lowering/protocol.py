@@ -1,28 +1,27 @@
 """The messages between a command and its worker."""
 
-from dataclasses import dataclass, field
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from .options import Request
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     function: str
     """`module:name` within shardcheck, called with the request and the payload."""
     request: Request
     payload: bytes
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Struct, frozen=True):
     result: bytes = b""
     error: str = ""
     """The name of the class in `ir.errors` to raise, with `message`."""
     message: str = ""
     exit_code: int | None = None
     """Set if the job's process ended with no answer; negative for a signal."""
-    restart_with: dict[str, str] = field(default_factory=dict[str, str])
+    restart_with: dict[str, str] = {}
     """Variables that must be set before JAX is imported."""
 
 

@@ -4,10 +4,9 @@ import re
 import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..ir import bindings
 from ..ir.errors import BadInput, CompilerFailure
@@ -26,8 +25,7 @@ _BOOLEANS = {"true": True, "false": False}
 _EFFORTS = ("exec_time_optimization_effort", "memory_fitting_effort")
 
 
-@dataclass(frozen=True)
-class Compiled:
+class Compiled(NamedTuple):
     hlo: bytes
     log: str | None
     memory: dict[str, int] | None = None
