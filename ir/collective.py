@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .errors import BadInput
-from .graph import COLLECTIVE_KINDS, Op, Transfer, Value
+from .graph import Op, Transfer, Value
 from .groups import Groups, axes_of_groups, axes_of_pairs, groups_along
 from .mesh import Axis, Mesh, size_of
 from .types import TensorType
@@ -19,15 +18,6 @@ if TYPE_CHECKING:
     from .program import Program
 
 _HAVE_GLOBAL_IDS = ("all_gather", "all_reduce", "reduce_scatter")
-_NAMED_LIKE_ONE = re.compile(
-    r"all.?(gather|reduce)|reduce.?scatter|all.?to.?all|collective|cross.?replica"
-    r"|nccl|nvshmem|point.?to.?point",
-    re.IGNORECASE,
-)
-# How Pallas marks a TPU or GPU kernel that reaches other devices.
-_COMMUNICATING_KERNEL = re.compile(
-    rb'"has_communication": *true|uses_xla_collective_metadata = true|nvshmem'
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,16 +151,3 @@ def find_collectives(program: Program) -> list[Collective]:
             raise BadInput(f"a {op.name} in {program.name} has no operand or no result")
         sites.setdefault(op.identity, []).append(op)
     return [Collective(program, ops) for ops in sites.values()]
-
-
-def is_unknown_collective(op: Op) -> bool:
-    """Whether `op` seems to move data between devices in a way that is not understood."""
-    kind = op.kind
-    if kind == "custom_call":
-        return _is_suspect(op.target) or bool(_COMMUNICATING_KERNEL.search(op.backend_config))
-    return not op.has_side_effect if kind in ("send", "recv") else _is_suspect(kind)
-
-
-@cache
-def _is_suspect(name: str) -> bool:
-    return name not in COLLECTIVE_KINDS and bool(_NAMED_LIKE_ONE.search(name))

@@ -61,7 +61,7 @@ class _Node(Struct, eq=False):
         return object.__repr__(self)
 
 
-class Value(_Node):
+class Value(_Node, eq=False):
     """The result of `op` or, with no op, an argument of `body`."""
 
     type: TensorType
@@ -109,7 +109,7 @@ class Body:
             body = body.owner.body if body.owner else None
 
 
-class Op(_Node):
+class Op(_Node, eq=False):
     """One op at one call site. Readers override the attributes, which are decoded on demand.
 
     `kind` is StableHLO's name without its dialect, and `name` is the op's name as written. A

@@ -1,6 +1,5 @@
 """Reads an `HloModuleProto` into the program graph."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, TypeAlias
@@ -9,10 +8,10 @@ from google.protobuf.message import DecodeError
 
 from . import hlo_attributes, hlo_proto
 from .errors import BadInput
-from .graph import CUSTOM_CALL_KINDS, Body, Op, Transfer, Value
+from .graph import CUSTOM_CALL_KINDS, Body, Op, Value
 from .hlo_attributes import Locations, Shape
+from .hlo_op import HloOp
 from .limits import check_call_graph
-from .location import Location
 from .program import Function, Port, Program
 from .sharding import Tiling
 from .types import TensorType
@@ -45,64 +44,6 @@ def _kind(opcode: str) -> str:
     return _KINDS.get(opcode) or opcode.removesuffix("-start").replace("-", "_")
 
 
-class HloOp(Op):
-    def own_location(self) -> Location:
-        return self.reader.locations.of(self.native.metadata)
-
-    @property
-    def identity(self) -> object:
-        return self.native.name
-
-    @property
-    def target(self) -> str:
-        return self.native.custom_call_target
-
-    @property
-    def constant(self) -> tuple[int, ...] | None:
-        if self.kind != "constant" or len(self.results) != 1 or len(self.results[0].type.shape) > 1:
-            return None
-        return hlo_attributes.integers(self.native.literal)
-
-    @property
-    def comparison(self) -> str:
-        return self.native.comparison_direction
-
-    @property
-    def known_trips(self) -> int | None:
-        found = re.search(rb'"known_trip_count":\s*\{\s*"n":\s*"?(\d+)', self.backend_config)
-        return int(found[1]) if found else None
-
-    @property
-    def has_side_effect(self) -> bool:
-        return self.native.has_side_effect or self.native.is_host_transfer
-
-    @property
-    def is_synchronous(self) -> bool:
-        return bool(re.search(rb'"is_sync":\s*true', self.backend_config))
-
-    @property
-    def backend_config(self) -> bytes:
-        payload = self.native.backend_config_payload
-        if payload.HasField("id"):
-            return self.reader.module.payloads[payload.id]
-        return payload.value or self.native.backend_config
-
-    def inner_names(self) -> list[str]:
-        callees = () if self.bodies else self.native.called_computation_ids
-        names = (each.opcode for id in callees for each in self.reader.instructions[id])
-        return [name for name in names if name not in _STRUCTURAL]
-
-    def transfer(self) -> Transfer:
-        proto = self.native
-        return Transfer(
-            groups=hlo_attributes.groups(proto),
-            channel=proto.channel_id or None,
-            global_ids=proto.use_global_device_ids,
-            dimensions=tuple(proto.dimensions),
-            inserted=hlo_proto.attributes(proto).get("is_spmd_generated") == "true" or None,
-        )
-
-
 def read_hlo(
     serialized: bytes, partitions: int | None, replicas: int | None, file: str | None
 ) -> Program:
@@ -119,21 +60,24 @@ class _Reader:
         self.module = module
         self.locations = Locations(module.stack_frame_index, file)
         self._computations = {computation.id: computation for computation in module.computations}
-        self.instructions = {
+        self._instructions = {
             computation.id: list(computation.instructions) for computation in module.computations
         }
         for sequence in module.schedule.sequences:
             # Newer releases put the computation's id in the upper half of an instruction's.
             ids = sequence.order.instruction_ids
             place = {_local(id): index for index, id in enumerate(ids)}
-            self.instructions[sequence.computation_id].sort(key=lambda i: place[_local(i.id)])
+            self._instructions[sequence.computation_id].sort(key=lambda i: place[_local(i.id)])
+        # Each read of a proto's field makes a new string.
+        self._opcodes = {
+            id: [each.opcode for each in listed] for id, listed in self._instructions.items()
+        }
 
     def read(self, partitions: int | None, replicas: int | None) -> Program:
         module, entry_id = self.module, self.module.entry_computation_id
         check_call_graph([entry_id], self._describe)
-        body, entry = Body(), self.instructions[entry_id]
-        parameters = [instruction for instruction in entry if instruction.opcode == "parameter"]
-        parameters.sort(key=lambda instruction: instruction.parameter_number)
+        body = Body()
+        parameters = self._parameters(entry_id)
         trees = [_arguments(body, hlo_attributes.shape(each.shape)) for each in parameters]
         self._read_body(entry_id, body, trees, None)
 
@@ -171,16 +115,26 @@ class _Reader:
             annotations = _spread(self.module.spmd_output_sharding, len(values))
         else:
             root_id = self._computations[self.module.entry_computation_id].root_id
-            for instruction in self.instructions[self.module.entry_computation_id]:
+            for instruction in self._instructions[self.module.entry_computation_id]:
                 if _local(instruction.id) == _local(root_id) and instruction.HasField("sharding"):
                     annotations = _spread(instruction.sharding, len(values))
         pairs = enumerate(zip(values, annotations, strict=True))
         return [Port(f"result[{index}]", value, tiling) for index, (value, tiling) in pairs]
 
     def _describe(self, computation_id: int) -> tuple[int, list[int]]:
-        instructions = self.instructions[computation_id]
-        calls = [each for each in instructions if each.opcode in _MAY_CALL]
-        return len(instructions), [id for call in calls for id in call.called_computation_ids]
+        calls = [each for each, opcode in self._listing(computation_id) if opcode in _MAY_CALL]
+        size = len(self._instructions[computation_id])
+        return size, [id for call in calls for id in call.called_computation_ids]
+
+    def computing_opcodes(self, computation_id: int) -> list[str]:
+        return [opcode for opcode in self._opcodes[computation_id] if opcode not in _STRUCTURAL]
+
+    def _listing(self, computation_id: int) -> Iterator[tuple[Any, str]]:
+        return zip(self._instructions[computation_id], self._opcodes[computation_id], strict=True)
+
+    def _parameters(self, computation_id: int) -> list[Any]:
+        found = (each for each, opcode in self._listing(computation_id) if opcode == "parameter")
+        return sorted(found, key=lambda instruction: instruction.parameter_number)
 
     def _read_body(
         self, computation_id: int, body: Body, trees: list[Tree], caller: Op | None
@@ -194,8 +148,7 @@ class _Reader:
         """Adds a computation's ops to `body`, and gives its root."""
         trees: dict[int, Tree] = {}
         shape_of = hlo_attributes.shape
-        for instruction in self.instructions[computation_id]:
-            opcode = instruction.opcode
+        for instruction, opcode in self._listing(computation_id):
             operands: list[Tree] = []
             has_tuple = False
             for id in instruction.operand_ids[:]:
@@ -221,12 +174,8 @@ class _Reader:
         """How often these computations run is unknown, but they may communicate."""
         op.bodies = [Body(op) for _ in op.native.called_computation_ids]
         for body, callee in zip(op.bodies, op.native.called_computation_ids, strict=True):
-            shapes = {
-                each.parameter_number: hlo_attributes.shape(each.shape)
-                for each in self.instructions[callee]
-                if each.opcode == "parameter"
-            }
-            trees = [_arguments(body, shapes[number]) for number in sorted(shapes)]
+            shapes = (hlo_attributes.shape(each.shape) for each in self._parameters(callee))
+            trees = [_arguments(body, shape) for shape in shapes]
             self._read_body(callee, body, trees, op.caller)
 
     def _op(

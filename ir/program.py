@@ -1,6 +1,7 @@
 """A module as analyses see it: its graph, its mesh and its collectives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -67,10 +68,22 @@ class Program:
     def ops(self) -> list[Op]:
         return [op for function in self.functions for op in function.body.walk()]
 
+    def ops_of(self, kinds: Iterable[str]) -> list[Op]:
+        """The ops of these kinds, in order, without a walk through the others."""
+        places = sorted(place for kind in set(kinds) for place in self.kinds.get(kind, ()))
+        return [self.ops[place] for place in places]
+
+    @cached_property
+    def kinds(self) -> dict[str, list[int]]:
+        """Each kind of op in the program, with its places in `ops`."""
+        places: dict[str, list[int]] = defaultdict(list)
+        for place, op in enumerate(self.ops):
+            places[op.kind].append(place)
+        return dict(places)
+
     @cached_property
     def collective_ops(self) -> list[Op]:
-        kinds = frozenset(COLLECTIVE_KINDS)
-        return [op for op in self.ops if op.kind in kinds]
+        return self.ops_of(COLLECTIVE_KINDS)
 
     @cached_property
     def collectives(self) -> list[Collective]:
@@ -83,7 +96,7 @@ class Program:
             return self.declared_stage
         if any(op.name.startswith("sdy.") for op in self.collective_ops):
             return "explicit"
-        if any(op.kind == "to_local" or op.kind == "to_global" for op in self.ops):
+        if "to_local" in self.kinds or "to_global" in self.kinds:
             return "lowered"
         annotated = any(True for _ in self._annotations())
         return "lowered" if annotated and not self.collective_ops else "partitioned"

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from .collective import Collective, is_unknown_collective
+from .collective import Collective
 from .device_values import Vector
 from .graph import COLLECTIVE_KINDS, Body, Op, Value
 from .groups import groups_along
 from .mesh import Axis
+from .unknown_collectives import is_unknown_collective
 from .walks import COPIES
 
 if TYPE_CHECKING:

@@ -29,6 +29,7 @@ LAYOUT = COPIES | {
 RESHARDS = frozenset({"all_gather", "all_to_all", "collective_permute", "collective_broadcast"})
 """Collectives that move elements and compute nothing."""
 
+MAY_BE_MATMULS = ("dot_general", "convolution", "ragged_dot", "scaled_dot", "custom_call")
 _KERNELS = ("__cublas$", "__cudnn$conv", "__onednn$matmul", "tpu_custom_call", "mosaic_gpu")
 
 
@@ -36,7 +37,7 @@ def is_matmul(op: Op) -> bool:
     """Whether `op` is a dot, a convolution or a kernel that a back end runs for one."""
     if op.kind == "custom_call":
         return op.target.startswith(_KERNELS)
-    return op.kind in ("dot_general", "convolution", "ragged_dot", "scaled_dot")
+    return op.kind in MAY_BE_MATMULS
 
 
 def data_operand(value: Value) -> Value | None:

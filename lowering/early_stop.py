@@ -12,9 +12,9 @@ _BEFORE_SCHEDULING, _AFTER_SCHEDULING = 0, 1
 _CALLBACK = "shardcheck"
 _ONE_AT_A_TIME = threading.Lock()
 
-wait_for_clean_up = True
-"""XLA takes a twentieth of a report's time to drop a stopped compile. A process that compiles
-nothing else need not wait for that."""
+is_last_compile = False
+"""Set by a process that compiles nothing else and ends soon. Its compile is left standing, since
+XLA would take a twentieth of a report's time to drop it."""
 
 
 def module_before_scheduling(compile: Callable[[], object], name: str) -> bytes | None:
@@ -25,6 +25,8 @@ def module_before_scheduling(compile: Callable[[], object], name: str) -> bytes 
     def stop(point: int, hlo: bytes) -> None:
         if prefix in hlo[: len(prefix) + 8] and not outcome.done():
             outcome.set_result(hlo if point == _BEFORE_SCHEDULING else None)
+            if is_last_compile and point == _BEFORE_SCHEDULING:
+                threading.Event().wait()
             raise InterruptedError
 
     def run() -> None:
@@ -43,8 +45,8 @@ def module_before_scheduling(compile: Callable[[], object], name: str) -> bytes 
                 for point in (_BEFORE_SCHEDULING, _AFTER_SCHEDULING):
                     transforms.clear_xla_transform(_CALLBACK, point)
 
-    if wait_for_clean_up:
-        run()
-    else:
+    if is_last_compile:
         threading.Thread(target=run, daemon=True).start()
+    else:
+        run()
     return outcome.result()

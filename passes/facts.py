@@ -75,7 +75,7 @@ def caveats(program: Program) -> list[str]:
             f"at the stage {program.stage} only hand-written collectives exist; "
             "the partitioner adds its own at the stage partitioned"
         )
-    if not program.arguments and all(op.kind == "return" for op in program.ops):
+    if not program.arguments and program.kinds.keys() <= {"return"}:
         notes.append("the module has no ops, so there was nothing to check")
     elif program.devices == 1:
         notes.append("the program runs on one device, so nothing in it is partitioned")

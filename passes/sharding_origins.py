@@ -12,7 +12,7 @@ from ..ir.errors import BadInput
 from ..ir.graph import Op, Value
 from ..ir.location import Location
 from ..ir.mlir_attributes import lookup, value_of
-from ..ir.mlir_reader import MlirOp
+from ..ir.mlir_op import MlirOp
 from ..ir.module import Module
 from ..ir.program import Program
 from .attribution import attribute, place_of

@@ -22,7 +22,7 @@ def report(request: Request, payload: tuple[CheckOptions, str | None]) -> msgspe
     subject = _subject(request)
     # For other targets the command has already looked in the cache.
     key = subject.key(name) if name and request.is_function else None
-    return msgspec.Raw(cache.remember(key, lambda: _report(subject, request, checks)))
+    return msgspec.Raw(cache.remember(key, lambda: _report(subject, request, checks, bool(name))))
 
 
 def _subject(request: Request) -> Subject:
@@ -38,9 +38,10 @@ def _after_pipeline(modules: list[Module], request: Request) -> list[Module]:
     return apply_pipeline(modules, request.compile.pipeline)
 
 
-def _report(subject: Subject, request: Request, checks: CheckOptions) -> bytes:
+def _report(subject: Subject, request: Request, checks: CheckOptions, is_built_in: bool) -> bytes:
+    """`is_built_in` if none of the user's passes or rules will run, which might compile too."""
     _ = subject.inputs
-    early_stop.wait_for_clean_up = bool(request.compile.pipeline or request.content)
+    early_stop.is_last_compile = is_built_in and not request.content
     with ThreadPoolExecutor(1) as background:
         # XLA releases the interpreter while it partitions, which hides this start-up.
         loading = background.submit(_load_analyses)

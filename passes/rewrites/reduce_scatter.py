@@ -8,7 +8,8 @@ from ...ir.collective import Collective
 from ...ir.graph import Op
 from ...ir.groups import Groups
 from ...ir.mlir_attributes import tensor_type
-from ...ir.mlir_reader import MlirOp, read_mlir
+from ...ir.mlir_op import MlirOp
+from ...ir.mlir_reader import read_mlir
 from ...ir.mlir_symbols import block_of
 from ..base import Rewrite
 

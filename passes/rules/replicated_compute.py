@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from ...ir.graph import Op, Value
 from ...ir.mesh import size_of
 from ...ir.program import Program
-from ...ir.walks import is_matmul, trace_back
+from ...ir.walks import MAY_BE_MATMULS, is_matmul, trace_back
 from ..attribution import MOVES
 from ..base import PerDeviceRule
 from ..report import Finding
@@ -21,7 +21,7 @@ class ReplicatedCompute(PerDeviceRule):
     name = "replicated-compute"
 
     def check(self, program: Program) -> Iterator[Finding]:
-        for op in program.ops:
+        for op in program.ops_of(MAY_BE_MATMULS):
             if not is_matmul(op) or not op.results or _size(program, op) < self.min_bytes:
                 continue
             variance = program.variance

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...ir.collective import is_unknown_collective
 from ...ir.program import Program
+from ...ir.unknown_collectives import find_unknown_collectives
 from ..base import Rule
 from ..report import Finding
 
@@ -19,17 +19,15 @@ class UnknownCollective(Rule):
     name = "unknown-collective"
 
     def check(self, program: Program) -> Iterator[Finding]:
-        found = {op.identity: op for op in program.ops if is_unknown_collective(op)}
-        for op in found.values():
+        for op in find_unknown_collectives(program):
             yield self.warning(
                 op,
                 f"{op.target or op.name} looks like a collective, and is not counted as one",
                 "check the program before it is lowered to this op",
             )
-        for op in program.ops if program.stage == "explicit" else ():
-            if op.kind == "reshard":
-                yield self.warning(
-                    op,
-                    f"{op.name} may become collectives, and is not counted as any",
-                    "run -sdy-reshard-to-collectives first",
-                )
+        for op in program.ops_of(["reshard"]) if program.stage == "explicit" else ():
+            yield self.warning(
+                op,
+                f"{op.name} may become collectives, and is not counted as any",
+                "run -sdy-reshard-to-collectives first",
+            )

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...ir.collective import is_unknown_collective
 from ...ir.graph import Op, Value
 from ...ir.program import Program
+from ...ir.unknown_collectives import is_unknown_collective
 from ...ir.variance import Variance
 from ..base import Rule
 from ..report import Finding
@@ -29,7 +29,7 @@ class UnreducedResult(Rule):
             if not program.has_shard_map:
                 return
             program = program.read_lowered()
-        exits = [op for op in program.ops if op.kind == "to_global" and op.operands]
+        exits = [op for op in program.ops_of(["to_global"]) if op.operands]
         variance = _ManualVariance(program) if exits else None
         for op in exits:
             if variance and (axes := variance.axes(variance.undeclared(op))):

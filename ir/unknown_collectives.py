@@ -1,0 +1,42 @@
+"""Ops that seem to move data between devices, and that are not understood."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from .graph import COLLECTIVE_KINDS, Op
+
+if TYPE_CHECKING:
+    from .program import Program
+
+_POINT_TO_POINT = ("send", "recv")
+_NAMED_LIKE_ONE = re.compile(
+    r"all.?(gather|reduce)|reduce.?scatter|all.?to.?all|collective|cross.?replica"
+    r"|nccl|nvshmem|point.?to.?point",
+    re.IGNORECASE,
+)
+# How Pallas marks a TPU or GPU kernel that reaches other devices.
+_COMMUNICATING_KERNEL = re.compile(
+    rb'"has_communication": *true|uses_xla_collective_metadata = true|nvshmem'
+)
+
+
+def is_unknown_collective(op: Op) -> bool:
+    if op.kind == "custom_call":
+        return _is_named_like_one(op.target) or bool(
+            _COMMUNICATING_KERNEL.search(op.backend_config)
+        )
+    return not op.has_side_effect if op.kind in _POINT_TO_POINT else _is_named_like_one(op.kind)
+
+
+def find_unknown_collectives(program: Program) -> list[Op]:
+    kinds = ("custom_call", *_POINT_TO_POINT, *filter(_is_named_like_one, program.kinds))
+    found = {op.identity: op for op in program.ops_of(kinds) if is_unknown_collective(op)}
+    return list(found.values())
+
+
+@cache
+def _is_named_like_one(name: str) -> bool:
+    return name not in COLLECTIVE_KINDS and bool(_NAMED_LIKE_ONE.search(name))
