@@ -47,6 +47,8 @@ class Facts:
     propagate_to_results: tuple[bool, ...] | None = None
     xla_options: tuple[str, ...] = ()
     """The `compiler_options` of the user's `jax.jit`, as K=V."""
+    has_named_shardings: bool = False
+    """Whether a file's HLO shardings name their mesh."""
     fingerprint: str | None = None
     """Of the traced module with its source lines; None if that does not fix what it compiles to."""
     has_shard_map: bool = True

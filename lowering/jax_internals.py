@@ -14,6 +14,9 @@ from ..ir.mesh import Mesh
 from .environments import installed_version
 
 LAST_WITH_GSPMD = "0.12.0.1"
+NAMED_SHARDINGS = "xla_enable_hlo_sharding_v3"
+"""Whether Shardy's shardings go through HLO with their mesh, as they do from JAX 0.12 on. If this
+option disagrees with the module, XLA drops every sharding without a word."""
 
 
 def version() -> str:

@@ -6,10 +6,12 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ..ir import bindings
-from ..ir.errors import BadInput
+from ..ir.errors import BadInput, CompilerFailure
 from ..ir.mlir_attributes import location
 from ..ir.mlir_symbols import Symbols, descendants
 from ..ir.module import Module
+from ..ir.release import release_numbers
+from .jax_internals import version
 from .options import CompileOptions
 
 _COMPILABLE = ("builtin", "func", "stablehlo", "chlo", "mhlo", "sdy", "shape", "arith", "tensor")
@@ -41,6 +43,12 @@ def prepared(module: Module, options: CompileOptions) -> Module:
             f"--partitioner is {options.partitioner}, "
             f"but {file} is annotated for {program.partitioner}"
         )
+    has_named_shardings = any(tiling.mesh for tiling in program.tilings())
+    if has_named_shardings and "to_local" in program.kinds and release_numbers(version()) < (0, 12):
+        raise BadInput(
+            f"{file} holds a shard_map as JAX 0.12 writes it, which JAX {version()} cannot "
+            "compile; use --jax with the release that wrote it, or read it with --stage input"
+        )
     mlir = bindings.copy_of(module.mlir)
     symbols = Symbols(mlir)
     if symbols.main is None:
@@ -66,8 +74,24 @@ def prepared(module: Module, options: CompileOptions) -> Module:
         mesh=program.declared_mesh,
         partitions=max(program.devices // replicas, 1),
         replicas=replicas,
+        has_named_shardings=has_named_shardings,
     )
     return Module(mlir, facts)
+
+
+def confirm_shardings_were_kept(file: Module, compiled: Module) -> None:
+    """XLA passes over annotations that it does not expect, and then needs no collectives."""
+    before, after = file.program, compiled.program
+    for given, kept in zip(before.arguments, after.arguments, strict=False):
+        (whole, local), sharding = before.types(given), before.sharding(given)
+        # Shardy itself takes padding and parts of axes off arguments.
+        if not sharding or sharding.whole(local) != whole or any(a.pre_size for a in sharding.axes):
+            continue
+        if local != whole and after.types(kept)[1] == whole:
+            raise CompilerFailure(
+                f"XLA in JAX {version()} dropped the sharding of {given.name}; use --jax with the "
+                f"release that wrote {file.facts.file}, or read it with --stage input"
+            )
 
 
 def _spell_out_reshard(op: Any, *, is_propagated: bool) -> None:

@@ -11,7 +11,7 @@ from ..ir.module import Module
 from ..ir.stage import BEFORE_PARTITIONING
 from . import jax_internals, xla
 from .options import CompileOptions
-from .preparation import one_for_each_function, prepared
+from .preparation import confirm_shardings_were_kept, one_for_each_function, prepared
 
 PROPAGATE = "sdy-propagation-pipeline"
 _EXPLICIT = f"{PROPAGATE},sdy-export-pipeline{{enable-insert-explicit-collectives=true}}"
@@ -29,15 +29,19 @@ def _is_short_of(module: Module, wanted: str) -> bool:
 
 
 def at_stage(module: Module, options: CompileOptions) -> Module:
-    wanted = options.stage
-    if module.facts.file:
-        if wanted == "optimized" and module.program.stage == "partitioned":
-            return _compile(prepared(module, options), options)
-        if not _is_short_of(module, wanted):
-            return module
-        module = prepared(module, options)
-    if wanted in ("input", "lowered"):
+    if not module.facts.file:
+        return module if options.stage in ("input", "lowered") else _advance(module, options)
+    if options.stage == "optimized" and module.program.stage == "partitioned":
+        return _compile(prepared(module, options), options)
+    if not _is_short_of(module, options.stage):
         return module
+    advanced = _advance(prepared(module, options), options)
+    confirm_shardings_were_kept(module, advanced)
+    return advanced
+
+
+def _advance(module: Module, options: CompileOptions) -> Module:
+    wanted = options.stage
     if wanted == "explicit" and module.facts.partitioner == "gspmd":
         raise BadInput("the stage explicit is Shardy's; GSPMD has no collectives before XLA")
     # IR that has been through HLO holds Shardy's attributes in a form that only XLA imports.

@@ -156,6 +156,13 @@ def _configure(
     )
     build.allow_spmd_sharding_propagation_to_output = _open(results, facts.propagate_to_results)
     overrides = parse_options((*facts.xla_options, *xla_options))
+    if jax_internals.NAMED_SHARDINGS in overrides:
+        raise BadInput(
+            f"set {jax_internals.NAMED_SHARDINGS} in XLA_FLAGS: as a compiler option it reaches "
+            "only half of XLA, which then drops every sharding"
+        )
+    if facts.has_named_shardings:
+        overrides[jax_internals.NAMED_SHARDINGS] = True
     for name in _EFFORTS & overrides.keys():
         setattr(build, name, float(overrides.pop(name)))
     settings.env_option_overrides = list(overrides.items())

@@ -34,7 +34,7 @@ def reason(collective: Collective) -> str | None:
         return f"{operand} is sharded over {axes}{where}, and {needer} {needs} it whole, as {whole}"
     if collective.kind == "all_to_all":
         return f"{operand} has {axes} on one dimension, and {needer} {needs} it on another"
-    return f"{operand} is sharded over {axes}, and {needer} {needs} parts that other devices hold"
+    return f"{needer} {needs} parts of {operand} that other devices along {axes} hold"
 
 
 def _partial_result(collective: Collective, axes: str) -> str:

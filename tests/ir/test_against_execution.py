@@ -179,3 +179,21 @@ def test_an_open_dimension_of_a_result_is_closed_as_in_a_full_compile(spec, stag
     program = program_of(lowered, stage)
     chosen = lowered.compile().output_shardings.shard_shape((8, 8))
     assert program.types(program.results[0])[1].shape == chosen
+
+
+@pytest.mark.parametrize("stage", ["lowered", "propagated", "explicit", "partitioned"])
+def test_a_result_may_stay_unreduced(stage):
+    mesh = jax.make_mesh((2, 4), ("a", "b"), (jax.sharding.AxisType.Explicit,) * 2)
+    x, y = (
+        jax.ShapeDtypeStruct((8, 8), np.float32, sharding=NamedSharding(mesh, spec))
+        for spec in (P("a", "b"), P("b", None))
+    )
+    partial_sums = NamedSharding(mesh, P("a", None, unreduced={"b"}))
+    lowered = jax.jit(lambda x, y: jnp.dot(x, y, out_sharding=partial_sums)).lower(x, y)
+    assert "all-reduce" not in lowered.compile().as_text()
+    program = program_of(lowered, stage)
+    # JAX 0.12.2 gives the partial sums a dimension of their own.
+    is_stacked = "tensor<4x8x8xf32>" in lowered.as_text()
+    expected = "[{b}, {a}, {}]" if is_stacked else "[{a}, {}] unreduced={b}"
+    assert str(program.sharding(program.results[0])) == expected
+    assert program.collectives == []

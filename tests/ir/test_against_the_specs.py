@@ -3,7 +3,9 @@
 import pytest
 from harness import PROGRAMS, report
 
+from shardcheck.ir.errors import BadInput, CompilerFailure
 from shardcheck.ir.parsing import parse_modules
+from shardcheck.lowering import jax_internals, preparation, xla
 from shardcheck.lowering.options import CompileOptions
 from shardcheck.lowering.stages import at_stage
 from shardcheck.passes.facts import build_report
@@ -98,8 +100,7 @@ def test_an_argument_is_followed_through_a_propagation_barrier():
 
 
 @pytest.mark.parametrize(("first", "second", "winner"), [(0, 1, "a"), (1, 0, "b")])
-@pytest.mark.parametrize("stage", ["propagated", "partitioned"])
-def test_the_higher_priority_is_propagated(first, second, winner, stage):
+def test_the_higher_priority_is_propagated(first, second, winner):
     text = f"""{MESH}
     func.func @main(
         %x: {MATRIX} {{sdy.sharding = #sdy.sharding<@mesh, [{{"a"}}p{first}, {{}}]>}},
@@ -108,7 +109,9 @@ def test_the_higher_priority_is_propagated(first, second, winner, stage):
       %out = stablehlo.add %x, %y : {MATRIX}
       return %out : {MATRIX}
     }}"""
-    assert report_of(text, stage).results[0].sharding == [[winner], []]
+    assert report_of(text, "propagated").results[0].sharding == [[winner], []]
+    # From JAX 0.12 on, XLA drops priorities when it turns the module into HLO.
+    assert report_of(text, "partitioned").results == report_of(text, "optimized").results
 
 
 @pytest.mark.parametrize("stage", ["input", "partitioned"])
@@ -239,9 +242,31 @@ def test_what_a_call_with_side_effects_returns_may_differ_between_devices():
     assert (found.rules, found.findings) == (["replicated-compute"], [])
 
 
-def test_channel_zero_in_hlo_still_counts_partitions():
-    body = "ROOT out = f32[4,8] collective-permute(x), channel_id=0, source_target_pairs={{0,1}}"
-    assert rules_of(hlo(body)) == []
+@pytest.mark.parametrize(("id", "pairs"), [(0, "{0,4},{1,5},{2,6},{3,7}"), (1, "{0,1},{4,5}")])
+def test_channel_zero_is_no_channel(id, pairs):
+    body = (
+        f"ROOT y = f32[4,8] collective-permute(x), channel_id={id}, source_target_pairs={{{{0,1}}}}"
+    )
+    (only,) = report_of(
+        hlo(body).replace("HloModule m", "HloModule m, replica_count=2")
+    ).collectives
+    assert only.ir.endswith(f"source_target_pairs={{{pairs}}}")
+
+
+@pytest.mark.parametrize("stage", ["explicit", "partitioned"])
+def test_an_axis_that_a_reshape_split_is_gathered_for_a_result(stage):
+    """Each dimension gets a part of the axis, and Shardy lets no result keep such a part."""
+    text = """sdy.mesh @mesh = <["x"=4]>
+    func.func @main(%x: tensor<8xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>})
+        -> tensor<2x4xf32> {
+      %0 = stablehlo.reshape %x : (tensor<8xf32>) -> tensor<2x4xf32>
+      return %0 : tensor<2x4xf32>
+    }"""
+    found = report_of(text, stage)
+    assert found.results[0].sharding == [[], []]
+    gathered = [each.axes for each in found.collectives]
+    assert gathered == ([["x"]] if stage == "explicit" else [["x:(2)2"], ["x:(1)2"]])
+    assert found.totals.bytes_sent == 3 * 2 * 4
 
 
 @pytest.mark.parametrize("stage", ["lowered", "partitioned"])
@@ -252,3 +277,38 @@ def test_channel_zero_in_hlo_still_counts_partitions():
 def test_pallas_marks_a_kernel_that_communicates(workers, name, rule, stage):
     found = report(workers, f"{PROGRAMS / 'kernels.py'}:{name}", backend="tpu", stage=stage)
     assert [finding.rule for finding in found.findings] == [rule]
+
+
+NAMED_SHARDINGS = """HloModule m, num_partitions=8, allow_spmd_sharding_propagation_to_output={true}
+ENTRY main {
+  x = f32[8,8] parameter(0), sharding={mesh['a'=2,'b'=4], [{'a'}, {'b'}]}
+  y = f32[8,8] parameter(1), sharding={mesh['a'=2,'b'=4], [{'b'}, {}]}
+  ROOT out = f32[8,8] dot(x, y), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+}"""
+
+
+def test_hlo_as_jax_0_12_writes_it_is_partitioned_by_every_release():
+    found = report_of(NAMED_SHARDINGS, "partitioned")
+    assert [(each.kind, each.axes) for each in found.collectives] == [("all_reduce", ["b"])]
+
+
+def test_shardings_that_xla_drops_are_an_error(monkeypatch):
+    configure = xla._configure
+
+    def wrongly(settings, *rest):
+        configure(settings, *rest)
+        flipped = {jax_internals.NAMED_SHARDINGS: False}
+        settings.env_option_overrides = list(
+            (dict(settings.env_option_overrides) | flipped).items()
+        )
+
+    monkeypatch.setattr(xla, "_configure", wrongly)
+    with pytest.raises(CompilerFailure, match="dropped the sharding of x"):
+        report_of(NAMED_SHARDINGS, "partitioned")
+
+
+def test_a_shard_map_from_a_newer_release_is_refused(monkeypatch):
+    monkeypatch.setattr(preparation, "version", lambda: "0.10.2")
+    cut = 'cut = f32[4,2] custom-call(x), custom_call_target="xla.sdy.GlobalToLocalShape"\n  ROOT'
+    with pytest.raises(BadInput, match="use --jax with the release that wrote it"):
+        report_of(NAMED_SHARDINGS.replace("ROOT", cut), "partitioned")

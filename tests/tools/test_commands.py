@@ -71,6 +71,10 @@ def test_an_early_stage_says_that_it_proves_nothing():
         (["report", f"{CASES}/topk_router.py:biuld"], "Did you mean 'build'"),
         (["report", f"{CASES}/topk_router.py:build", "--layers", "2"], "--layers does not apply"),
         (["report", f"{CASES}/topk_router.py:build", "--xla-option", "xla_no=1"], "xla_no"),
+        (
+            ["report", "qwen2.5-7b", "--layers=1", "--xla-option=xla_enable_hlo_sharding_v3=false"],
+            "in XLA_FLAGS",
+        ),
         (["report", DUMP, "--hardware", "h101"], "Valid: a100, b200, h100"),
         (["report", DUMP, "--mesh", "a=3"], "has 8"),
         (["lint", DUMP, "--select", "gather-slice"], "Did you mean 'gather-then-slice'"),
