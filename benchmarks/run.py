@@ -63,6 +63,17 @@ def start_up() -> Iterator[Result]:
         yield f"{name}: {run}", run.seconds <= runs[0].seconds
 
 
+def other_release() -> Iterator[Result]:
+    """What `--jax` adds to a small program, once its environment is built from the index."""
+    with tempfile.TemporaryDirectory() as cache:
+        words = ("shardcheck", "report", OTHERS[-1], "--no-cache")
+        once(*words, "--jax", "0.12.2", cache=cache)
+        own, other = in_turn(
+            lambda: once(*words), lambda: once(*words, "--jax=0.12.2", cache=cache)
+        )
+    yield f"--jax 0.12.2: {other}, beside {own}", other.seconds <= 3 * own.seconds
+
+
 def memory() -> Iterator[Result]:
     run = once("shardcheck", "report", *QWEN)
     yield f"qwen2.5-7b: {run}", run.mebibytes < 600
@@ -117,7 +128,7 @@ def gate() -> Iterator[Result]:
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (first_report, unchanged, start_up, memory, cluster, linear, gate)
+    for each in (first_report, unchanged, start_up, other_release, memory, cluster, linear, gate)
 }
 
 if __name__ == "__main__":

@@ -92,7 +92,8 @@ def _exit_with(program: str, name: str, words: Sequence[str]) -> NoReturn:
 def _head_start(name: str, words: Sequence[str]) -> AbstractContextManager[None]:
     """A user's function is always traced, so its worker can start before the options are read."""
     names_function = any(re.fullmatch(r"(?!hf:)[^-].*:[A-Za-z_][\w.]*", word) for word in words[:1])
-    if name not in _TRACING or not names_function or {"-h", "--help", "--jax"} & set(words):
+    flags = {word.partition("=")[0] for word in words}
+    if name not in _TRACING or not names_function or {"-h", "--help", "--jax"} & flags:
         return nullcontext()
     from ..lowering.launch import head_start
 
