@@ -104,6 +104,8 @@ class Collective:
 
     @cached_property
     def operand_types(self) -> list[TensorType]:
+        if sharding := self.transfer.operand_sharding:
+            return [sharding.local(value.type) for value in self.op.operands]
         return [self._on_one_device(value) for value in self.op.operands]
 
     @cached_property

@@ -50,6 +50,8 @@ class Transfer:
     """The dimension gathered or scattered; for an all-to-all, those split and joined."""
     axes: tuple[Axis, ...] | None = None
     """Set by Shardy's collectives, which name axes and have global types."""
+    operand_sharding: Sharding | None = None
+    """Also set by Shardy's collectives."""
     mesh: Mesh | None = None
     inserted: bool | None = None
 

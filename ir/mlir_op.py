@@ -1,19 +1,20 @@
 """An op of the graph whose attributes come from an MLIR operation."""
 
 import re
+from dataclasses import replace
 from functools import cache
 
 from jaxlib.mlir import ir
 
 from . import mlir_attributes
-from .bindings import sdy, stablehlo
+from .bindings import sdy, stablehlo, untyped
 from .graph import Op, Transfer
 from .groups import axes_of_pairs
 from .location import Location
 from .mesh import Axis, Mesh, size_of
 from .mlir_attributes import lookup, value_of
-from .mlir_symbols import descendants
-from .sharding import Sharding, pairs_between
+from .mlir_symbols import descendants, signature
+from .sharding import Annotation, Sharding, pairs_between
 
 _KINDS = {"if": "case", "dot": "dot_general", "broadcast": "broadcast_in_dim", "top_k": "topk"}
 _DIALECTS = ("stablehlo", "mhlo", "chlo", "sdy", "func")
@@ -91,7 +92,9 @@ class MlirOp(Op, eq=False):
         shardings = (
             sharding for edge in edges for sharding in self.reader.annotations.decode(edge)
         )
-        return next((each.mesh for each in shardings if isinstance(each, Sharding)), None)
+        meshes = (each.mesh for each in shardings if isinstance(each, Sharding))
+        # An empty mesh stands for one that propagation has yet to fill in.
+        return next((mesh for mesh in meshes if mesh and mesh.axes), None)
 
     def inner_names(self) -> list[str]:
         inner = descendants(self.native)[1:] if self.kind in SCALAR_BODIES else []
@@ -124,18 +127,31 @@ class MlirOp(Op, eq=False):
     def _shardy_transfer(self) -> Transfer:
         after = self.results[0].annotation
         assert isinstance(after, Sharding) and after.mesh, "the verifier demands an out_sharding"
-        before = self.operands[0].annotation
-        if not isinstance(before, Sharding):
+        before = self._declared_for_operand() or self.operands[0].annotation
+        if not isinstance(before, Sharding) or not before.axes:
             before = Sharding.replicated(len(after.dimensions))
         before = self.operands[0].free_part(before)
+        transfer = Transfer(mesh=after.mesh, inserted=True, operand_sharding=before)
         attributes = self.native.attributes
         listed = next((attributes[name] for name in _SDY_AXES if name in attributes), None)
         if listed is None:
             moves = pairs_between(before, after)
-            axes = axes_of_pairs(after.mesh, moves)
-            return Transfer(groups=moves, axes=axes, mesh=after.mesh, inserted=True)
+            return replace(transfer, groups=moves, axes=axes_of_pairs(after.mesh, moves))
         pairs = list(zip(before.dimensions, after.dimensions, strict=False))
         grown = [index for index, (a, b) in enumerate(pairs) if size_of(b) > size_of(a)]
         shrunk = [index for index, (a, b) in enumerate(pairs) if size_of(b) < size_of(a)]
         axes = mlir_attributes.printed_axes(listed, after.mesh)
-        return Transfer(dimensions=(*grown, *shrunk), axes=axes, mesh=after.mesh, inserted=True)
+        return replace(transfer, dimensions=(*grown, *shrunk), axes=axes)
+
+    def _declared_for_operand(self) -> Annotation | None:
+        """What a callee declares for its argument, which the graph loses when it is spliced."""
+        argument = self.native.operands[0]
+        if self.caller is None or not isinstance(argument, untyped.BlockArgument):
+            return None
+        owner, annotations = argument.owner.owner.operation, self.reader.annotations
+        if owner.name == "func.func":
+            index: int = argument.arg_number
+            return next(iter(annotations.find(signature(owner)[0][index].attributes)), None)
+        if owner.name == "sdy.named_computation" and "in_shardings" in owner.attributes:
+            return annotations.decode(owner.attributes["in_shardings"])[argument.arg_number]
+        return None

@@ -312,3 +312,38 @@ def test_a_shard_map_from_a_newer_release_is_refused(monkeypatch):
     cut = 'cut = f32[4,2] custom-call(x), custom_call_target="xla.sdy.GlobalToLocalShape"\n  ROOT'
     with pytest.raises(BadInput, match="use --jax with the release that wrote it"):
         report_of(NAMED_SHARDINGS.replace("ROOT", cut), "partitioned")
+
+
+def test_a_shardy_permute_of_an_operand_that_only_its_function_shards():
+    callee = permute('[{"a"}, {}]', '[{"b"}, {}]').replace("@main", "private @moved")
+    caller = f"""
+    func.func @main(%x: {MATRIX}) -> {MATRIX} {{
+      %out = call @moved(%x) : ({MATRIX}) -> {MATRIX}
+      return %out : {MATRIX}
+    }}"""
+    (only,) = report_of(callee + caller).collectives
+    assert (only.axes, only.operands) == (["a", "b"], ["f32[4,8]"])
+
+
+def test_a_shardy_permute_in_a_named_computation():
+    body = f"""%out = sdy.named_computation<"n">(%x) in_shardings=[<@mesh, [{{"a"}}, {{}}]>]
+        (%y: {MATRIX}) {{
+      %0 = sdy.collective_permute %y out_sharding=<@mesh, [{{"b"}}, {{}}]> : {MATRIX}
+      sdy.return %0 : {MATRIX}
+    }} : ({MATRIX}) -> {MATRIX}"""
+    (only,) = report_of(function("[{}, {}]", body)).collectives
+    assert (only.axes, only.operands) == (["a", "b"], ["f32[4,8]"])
+
+
+def test_a_manual_computation_may_name_an_empty_mesh_beside_its_own():
+    text = f"""{MESH}
+    sdy.mesh @empty = <[]>
+    func.func @main(%x: {MATRIX}) -> tensor<16x8xf32> {{
+      %r = sdy.manual_computation(%x) in_shardings=[<@empty, [{{}}, {{}}]>]
+          out_shardings=[<@mesh, [{{"a"}}, {{}}]>] manual_axes={{"a"}} (%y: {MATRIX}) {{
+        sdy.return %y : {MATRIX}
+      }} : ({MATRIX}) -> tensor<16x8xf32>
+      return %r : tensor<16x8xf32>
+    }}"""
+    found = report_of(text)
+    assert (found.findings, "unreduced-result" in found.rules) == ([], True)
