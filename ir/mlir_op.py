@@ -13,7 +13,7 @@ from .groups import axes_of_pairs
 from .location import Location
 from .mesh import Axis, Mesh, size_of
 from .mlir_attributes import lookup, value_of
-from .mlir_symbols import descendants, signature
+from .mlir_symbols import descendants
 from .sharding import Annotation, Sharding, pairs_between
 
 _KINDS = {"if": "case", "dot": "dot_general", "broadcast": "broadcast_in_dim", "top_k": "topk"}
@@ -149,9 +149,9 @@ class MlirOp(Op, eq=False):
         if self.caller is None or not isinstance(argument, untyped.BlockArgument):
             return None
         owner, annotations = argument.owner.owner.operation, self.reader.annotations
-        if owner.name == "func.func":
-            index: int = argument.arg_number
-            return next(iter(annotations.find(signature(owner)[0][index].attributes)), None)
+        if owner.name == "func.func" and "arg_attrs" in owner.attributes:
+            found = annotations.find(owner.attributes["arg_attrs"][argument.arg_number])
+            return next(iter(found), None)
         if owner.name == "sdy.named_computation" and "in_shardings" in owner.attributes:
             return annotations.decode(owner.attributes["in_shardings"])[argument.arg_number]
         return None

@@ -26,6 +26,10 @@ def installed_version(distribution: str) -> str:
         return "none"
 
 
+def has_gpu_compiler() -> bool:
+    return any(installed_version(package) != "none" for package in GPU_COMPILERS)
+
+
 def environment_for(release: str | None, *, cuda: bool) -> Environment:
     if release is None or release == installed_version("jax"):
         return Environment(sys.executable)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..ir.errors import BadInput, NotRunnable
 from ..ir.text_parts import decode
-from .environments import GPU_COMPILERS, installed_version
+from .environments import has_gpu_compiler
 from .gpu_targets import GPUS
 from .options import CompileOptions
 
@@ -16,7 +16,7 @@ XLA_OPTIONS = ("xla_gpu_enable_cub_radix_sort=false",)
 
 
 def require_compiler(options: CompileOptions) -> None:
-    if all(installed_version(package) == "none" for package in GPU_COMPILERS):
+    if not has_gpu_compiler():
         raise NotRunnable(
             f"--backend {Path(options.backend).name} needs XLA's GPU compiler, from the extra "
             "cuda: pip install 'shardcheck[cuda]'"

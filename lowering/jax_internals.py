@@ -11,6 +11,7 @@ from typing import Any
 
 from ..ir.location import Frame
 from ..ir.mesh import Mesh
+from ..ir.release import release_numbers
 from .environments import installed_version
 
 LAST_WITH_GSPMD = "0.12.0.1"
@@ -21,6 +22,10 @@ option disagrees with the module, XLA drops every sharding without a word."""
 
 def version() -> str:
     return installed_version("jax")
+
+
+def lowers_for_gspmd() -> bool:
+    return release_numbers(version()) <= release_numbers(LAST_WITH_GSPMD)
 
 
 def partitioning_passes(compiles: int) -> str:

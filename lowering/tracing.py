@@ -11,7 +11,6 @@ from ..ir.mesh import Mesh
 from ..ir.mlir_attributes import value_of
 from ..ir.mlir_symbols import Symbols
 from ..ir.module import Facts, Module
-from ..ir.release import release_numbers
 from . import heap, jax_internals
 from .options import Request
 from .traceable import Traceable
@@ -90,9 +89,7 @@ def confirm_partitioner(module: Module, wanted: str | None) -> None:
     if None in (found, wanted) or found == wanted:
         return
     release = jax_internals.version()
-    if wanted == "gspmd" and release_numbers(release) > release_numbers(
-        jax_internals.LAST_WITH_GSPMD
-    ):
+    if wanted == "gspmd" and not jax_internals.lowers_for_gspmd():
         raise NotRunnable(
             f"JAX {release} no longer lowers for GSPMD: it would silently run Shardy. Install the "
             f"extra gspmd (pip install 'shardcheck[gspmd]', which is pip install 'jax<0.12.1'), "

@@ -16,8 +16,8 @@ from typing import Any
 from ..ir.errors import BadInput
 from ..ir.release import release_numbers
 from ..lowering import cache
-from ..lowering.environments import GPU_COMPILERS, installed_version
-from ..lowering.jax_internals import LAST_WITH_GSPMD
+from ..lowering.environments import has_gpu_compiler, installed_version
+from ..lowering.jax_internals import lowers_for_gspmd
 
 FILECHECK_VARIABLE = "SHARDCHECK_FILECHECK"
 # lit hides most of the environment from tests.
@@ -52,9 +52,9 @@ def features() -> set[str]:
     """What `REQUIRES:` and `UNSUPPORTED:` can ask about the installed packages."""
     release = installed_version("jax")
     found = {f"jax-{release}", "jax-{}.{}".format(*release_numbers(release))}
-    if release_numbers(release) <= release_numbers(LAST_WITH_GSPMD):
+    if lowers_for_gspmd():
         found.add("gspmd")
-    if any(installed_version(package) != "none" for package in GPU_COMPILERS):
+    if has_gpu_compiler():
         found.add("cuda")
     return found
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..ir.errors import BadInput
 from ..lowering import cache
 from ..lowering.keys import request_key
 from ..lowering.options import Request
@@ -25,6 +26,15 @@ def reports(workers: Workers, request: Request, checks: CheckOptions) -> list[Re
     )
     found = msgspec.msgpack.decode(data, type=list[Report])
     return [replace(each, module=request.target) for each in found] if request.config else found
+
+
+def only_report(workers: Workers, request: Request, checks: CheckOptions, remedy: str) -> Report:
+    """`remedy` says how the caller's user picks one of several modules."""
+    report, *more = reports(workers, request, checks)
+    if more:
+        names = ", ".join(each.module for each in (report, *more))
+        raise BadInput(f"{request.target} has several modules; {remedy}: {names}")
+    return report
 
 
 def dump(workers: Workers, request: Request, style: DumpStyle = "locations") -> Dump:

@@ -6,7 +6,7 @@ from harness import JAX, PARTITIONERS, PROGRAMS, report, run
 from shardcheck.ir.errors import BadInput, NotRunnable
 from shardcheck.ir.module import Facts, Module
 from shardcheck.ir.parsing import parse_modules
-from shardcheck.lowering import gpu
+from shardcheck.lowering import environments, gpu
 from shardcheck.lowering.gpu_targets import GPUS
 from shardcheck.lowering.options import CompileOptions
 from shardcheck.passes.facts import build_report
@@ -90,7 +90,7 @@ def test_a_bad_target_file(workers, tmp_path, text):
 
 
 def test_without_the_extra_the_install_command_is_given(monkeypatch):
-    monkeypatch.setattr(gpu, "installed_version", lambda _: "none")
+    monkeypatch.setattr(environments, "installed_version", lambda _: "none")
     with pytest.raises(NotRunnable, match=r"pip install 'shardcheck\[cuda\]'"):
         gpu.require_compiler(CompileOptions(backend="h100"))
 

@@ -44,11 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
         second = replace(second, content=first.content)
 
     def only_report(request: Request) -> Report:
-        reports = service.reports(workers, request, CheckOptions(hardware=arguments.hardware))
-        if len(reports) > 1:
-            names = ", ".join(report.module for report in reports)
-            raise BadInput(f"{request.target} has several modules; choose with --module: {names}")
-        return reports[0]
+        checks = CheckOptions(hardware=arguments.hardware)
+        return service.only_report(workers, request, checks, "choose with --module")
 
     with ThreadPoolExecutor(2) as pool, Workers() as workers, progress("analysing both"):
         before, after = pool.map(only_report, (first, resolve(second)))

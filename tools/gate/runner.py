@@ -123,11 +123,8 @@ class Gate:
 
 
 def only_report(workers: Workers, request: Request, checks: CheckOptions) -> Report:
-    report, *more = service.reports(workers, request, checking.with_needed_rules(checks))
-    if more:
-        names = ", ".join(each.module for each in (report, *more))
-        raise BadInput(f"{request.target} has several modules; choose one with `module`: {names}")
-    return report
+    checks = checking.with_needed_rules(checks)
+    return service.only_report(workers, request, checks, "choose one with `module`")
 
 
 def _observe(workers: Workers, case: Case) -> _Run:
