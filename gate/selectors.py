@@ -41,7 +41,7 @@ def collectives(expectation: Expectation, report: Report) -> list[CollectiveFact
 def _selects(expectation: Expectation, fact: CollectiveFact, site: CallSite) -> bool:
     argument, dtype = expectation.argument, expectation.dtype
     if expectation.kind in (None, fact.kind):
-        names = site.arguments
+        names = (*site.arguments, *site.gathers)
     elif expectation.kind == "all_gather" and argument is not None:
         # The partitioner also gathers with masked sums and rings of permutes.
         names = site.gathers

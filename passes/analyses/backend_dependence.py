@@ -16,7 +16,7 @@ from ...ir.walks import continuations, sources
 from ..backend_dependent_op import BackendDependentOp
 from .attribution import attribute, place_of
 from .backend_differences import RESHARDING, Suspect, find_suspects
-from .carried import CarriedArguments
+from .derived import DerivedArguments
 from .flow import is_in_shard_map
 
 
@@ -83,7 +83,7 @@ def _split_axes(program: Program) -> set[str]:
 
 def _entry(suspect: Suspect, axes: set[str], program: Program) -> BackendDependentOp:
     place = place_of(suspect.op, program.definition)
-    carried = CarriedArguments(program, [suspect.op]).of(suspect.op)
+    carried = DerivedArguments(program, [suspect.op]).of(suspect.op)
     return BackendDependentOp(
         op=suspect.name,
         axes=[name for name in program.mesh.shape if name in axes],

@@ -26,7 +26,7 @@ class CarriedArguments:
         self._shards = {
             (local.shape, whole.shape) for whole, local in map(program.types, program.arguments)
         }
-        self._found: dict[Value, list[Value]] = {v: [] for op in ops for v in _data_of(op)}
+        self._found: dict[Value, list[Value]] = {v: [] for op in ops for v in self._sent_by(op)}
         becomes = self._edges_into(self._found)
         for port in program.arguments:
             if port.value not in becomes and port.value not in self._found:
@@ -41,7 +41,14 @@ class CarriedArguments:
                 reached += following
 
     def of(self, op: Op) -> list[Value]:
-        return list(dict.fromkeys(each for value in _data_of(op) for each in self._found[value]))
+        return list(dict.fromkeys(each for sent in self._sent_by(op) for each in self._found[sent]))
+
+    def _sent_by(self, op: Op) -> Sequence[Value]:
+        """The operands that a collective sends, as opposed to its offsets and sizes."""
+        has_offsets = op.kind in ("ragged_all_to_all", "collective_permute")
+        return (
+            op.operands[:1] if has_offsets and len(op.operands) != len(op.results) else op.operands
+        )
 
     def _edges_into(self, ends: Iterable[Value]) -> dict[Value, set[Value]]:
         """For each value that flows into one of `ends`, the values that it becomes on the way."""
@@ -96,12 +103,6 @@ class CarriedArguments:
                 spread *= max(2, value.type.elements // max(op.operands[0].type.elements, 1))
             self._spreads[value] = spread
         return self._spreads[value]
-
-
-def _data_of(op: Op) -> Sequence[Value]:
-    """The operands that a collective sends, as opposed to its offsets and sizes."""
-    is_data_alone = op.kind not in ("ragged_all_to_all", "collective_permute")
-    return op.operands if is_data_alone or len(op.operands) == len(op.results) else op.operands[:1]
 
 
 def _looked_up(gather: Op, shards: Container[tuple[Shape, Shape]]) -> Sequence[Value]:

@@ -1,0 +1,126 @@
+"""Finds the arguments that a collective sends in any form, which is what policies ask.
+
+Beyond what `carried.py` follows, a weight is still that weight after an op that keeps its shape,
+such as `cumsum`, a sum over a stack of weights, a choice of columns or of fixed rows, and a kernel
+that unpacks it. A matmul, a lookup of tokens and a sum over its rows or columns still end it.
+"""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+
+from ...ir.graph import Op, Value
+from ...ir.sharded_graph import ShardedGraph
+from ...ir.walks import ELEMENTWISE, LAYOUT, is_matmul, trace_back
+from .carried import CarriedArguments
+
+_SUMS = ("all_reduce", "reduce_scatter")
+# The other two can place a device's part among zeros, so that a sum gathers the parts.
+_KEEP_PARTIAL_SUMS = LAYOUT - {"pad", "broadcast_in_dim"}
+_FIXED_SEARCH_DEPTH = 32
+
+
+class DerivedArguments(CarriedArguments):
+    """Answers for the operands of the ops that it is given."""
+
+    def __init__(self, program: ShardedGraph, ops: Iterable[Op]) -> None:
+        self._fixed: dict[Value, bool] = {}
+        super().__init__(program, ops)
+
+    def _sent_by(self, op: Op) -> Sequence[Value]:
+        return [value for value in super()._sent_by(op) if not _finishes_reduction(op, value)]
+
+    def _made_from(self, value: Value) -> Sequence[Value]:
+        op, carried = value.op, super()._made_from(value)
+        if op is None or op.bodies:
+            return carried
+        if op.kind in ELEMENTWISE:
+            return (
+                [*carried, *self._behind_masks(op)] if len(carried) < len(op.operands) else carried
+            )
+        match op.kind:
+            case "all_reduce" | "reduce_scatter":
+                return [each for each in carried if not _finishes_reduction(op, each)]
+            case "scatter":
+                return [*carried, op.operands[-1]] if self._only_places(op) else carried
+            case "gather":
+                is_a_slice = _takes_columns(op) or self._is_fixed(op.operands[1])
+                return [*carried, op.operands[0]] if is_a_slice else carried
+            case "reduce":
+                stack = op.operands[value.index]
+                return [stack] if _is_stack_of(stack, value) else []
+            case "dot_general":
+                return _scaled(op)
+            case "custom_call":
+                return carried or _unpacked(op, value)
+            case _ if carried or is_matmul(op):
+                return carried
+            case _:
+                return [each for each in op.operands if each.type.shape == value.type.shape]
+
+    def _behind_masks(self, op: Op) -> list[Value]:
+        """The operands of an elementwise op that are broadcast least, apart from the fixed ones."""
+        is_select = op.kind == "select"
+        data = [each for each in op.operands[is_select:] if not self._is_fixed(each)]
+        least = min(map(self._spread, data), default=None)
+        kept = [each for each in data if self._spread(each) == least]
+        if is_select and (least is None or self._spread(op.operands[0]) < least):
+            kept.append(op.operands[0])  # As in `where(w > 0, scale, -scale)`.
+        return kept
+
+    def _only_places(self, scatter: Op) -> bool:
+        """Whether it adds its updates at fixed places, as opposed to summing segments of them."""
+        whole, indices, updates = scatter.operands[0], *scatter.operands[-2:]
+        return updates.type.elements <= whole.type.elements and self._is_fixed(indices)
+
+    def _is_fixed(self, value: Value, depth: int = 0) -> bool:
+        """Whether it is made of constants and the device's number alone, as `arange` is."""
+        op = value.op
+        if op is None or op.bodies or depth > _FIXED_SEARCH_DEPTH:
+            return False
+        if value not in self._fixed:
+            self._fixed[value] = all(self._is_fixed(each, depth + 1) for each in op.operands)
+        return self._fixed[value]
+
+
+def _finishes_reduction(op: Op, operand: Value) -> bool:
+    """Whether a collective adds up partial sums, even those of one element on each device."""
+    first = trace_back(operand, _KEEP_PARTIAL_SUMS).op if op.kind in _SUMS else None
+    if first is None or first.kind != "dot_general":
+        return first is not None and first.kind == "reduce"
+    return not first.dot_sides or bool(first.dot_sides[0].contracting)
+
+
+def _is_stack_of(stack: Value, reduced: Value) -> bool:
+    """Whether a reduction is over dimensions of size 1, or over whole weights."""
+    joined = trace_back(stack, LAYOUT).op
+    parts = joined.operands if joined and joined.kind == "concatenate" else ()
+    if any(each.type.elements == reduced.type.elements for each in (stack, *parts)):
+        return True
+    return len(reduced.type.shape) >= 2 and stack.type.shape[-2:] == reduced.type.shape[-2:]
+
+
+def _scaled(dot: Op) -> Sequence[Value]:
+    """The operands that a dot only scales or mixes, as an `einsum` with a vector can."""
+    small, large = sorted(dot.operands[:2], key=lambda each: each.type.elements)
+    if len(small.type.shape) == 1 and _is_stack_of(large, dot.results[0]):
+        return [large]
+    sides, left = dot.dot_sides, dot.operands[0].type.shape
+    if not sides or prod(left[dimension] or 0 for dimension in sides[0].contracting) != 1:
+        return []
+    return [small, large] if small.type.elements == large.type.elements else [large]
+
+
+def _takes_columns(gather: Op) -> bool:
+    (table, indices), result = gather.operands[:2], gather.results[0].type
+    return result.shape[:-1] == table.type.shape[:-1] and result.elements > indices.type.elements
+
+
+def _unpacked(kernel: Op, result: Value) -> Sequence[Value]:
+    """A kernel's only array, or its integers beside their scales, unless the result is smaller."""
+    arrays = sorted(kernel.operands, key=lambda each: each.type.elements)
+    if not arrays or result.type.elements < arrays[-1].type.elements:
+        return []
+    largest = arrays[-1].type
+    others = sum(each.type.elements for each in arrays[:-1] if each.type.shape)
+    are_scales = largest.dtype.startswith(("s", "u")) and 4 * others <= largest.elements
+    return arrays[-1:] if not others or are_scales else []
