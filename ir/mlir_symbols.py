@@ -12,7 +12,7 @@ from .bindings import untyped
 from .location import UNNAMED_SOURCE, Frame, Location
 from .mesh import Mesh
 from .mlir import attributes as mlir_attributes
-from .mlir.attributes import lookup, value_of
+from .mlir.attributes import FRONTEND_ATTRIBUTES, lookup, value_of
 from .types import DEVICE_MEMORY
 
 _CALLEE = {"func.call": "callee", "stablehlo.composite": "decomposition"}
@@ -38,7 +38,7 @@ class Entry:
         return (
             "sdy.sharding" in self.attributes
             or "mhlo.sharding" in self.attributes
-            or ("xla.sdy.sharding" in (lookup(self.attributes, "mhlo.frontend_attributes") or ()))
+            or ("xla.sdy.sharding" in (lookup(self.attributes, FRONTEND_ATTRIBUTES) or ()))
         )
 
     @property
@@ -48,8 +48,12 @@ class Entry:
         return is_donor or self.is_aliased or "tf.aliasing_output" in attributes
 
     @property
+    def stated_memory_kind(self) -> str | None:
+        return value_of(self.attributes, "mhlo.memory_kind")
+
+    @property
     def memory_kind(self) -> str:
-        return value_of(self.attributes, "mhlo.memory_kind") or DEVICE_MEMORY
+        return self.stated_memory_kind or DEVICE_MEMORY
 
 
 def terminator(block: Any) -> Any:
@@ -144,7 +148,7 @@ class Symbols:
 
     def _meshes_in_transit(self) -> list[Mesh]:
         """Shardy's meshes as XLA and torch_xla carry them through HLO."""
-        carried = lookup(self._module.operation.attributes, "mhlo.frontend_attributes")
+        carried = lookup(self._module.operation.attributes, FRONTEND_ATTRIBUTES)
         text = carried and value_of(carried, "xla.sdy.meshes")
         return meshes_in(text, self._module.context) if text else []
 

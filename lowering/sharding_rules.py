@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from ..ir import bindings
-from ..ir.mlir.attributes import tensor_type
+from ..ir.mlir.attributes import FRONTEND_ATTRIBUTES, tensor_type
 from ..ir.mlir_symbols import descendants
 from ..ir.module import Module
 from ..support.errors import BadInput
@@ -126,7 +126,7 @@ def _declare(call: Any, rank: int) -> None:
     with call.context:
         rule = _shardy_rule(shapes, len(call.operands), rank)
         call.attributes["sdy.sharding_rule"] = attribute.parse(rule)
-        key = "mhlo.frontend_attributes"
+        key = FRONTEND_ATTRIBUTES
         entries = {e.name: e.attr for e in call.attributes[key]} if key in call.attributes else {}
         entries["num_batch_dims"] = attribute.parse(f'"{rank}"')
         call.attributes[key] = bindings.untyped.DictAttr.get(entries)

@@ -14,6 +14,7 @@ from ..mesh import Axis, Mesh, check_device_count
 from ..sharding import Annotation, Sharding, Tiling
 from ..types import TensorType
 
+FRONTEND_ATTRIBUTES = "mhlo.frontend_attributes"
 _DTYPES = {"i1": "pred", "index": "s64", "complex<f32>": "c64", "complex<f64>": "c128"}
 _AXIS = re.compile(r'"((?:[^"\\]|\\.)*)"(?::\((\d+)\)(\d+))?')
 

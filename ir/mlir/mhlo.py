@@ -8,8 +8,8 @@ from jaxlib.mlir import ir
 from ..bindings import untyped
 from ..graph import PLACEMENT_ATTRIBUTE, PLACEMENT_CALL
 from ..mlir_symbols import descendants
+from .attributes import FRONTEND_ATTRIBUTES, lookup
 
-_FRONTEND = "mhlo.frontend_attributes"
 _IDENTITIES = ("mhlo.copy", "mhlo.add_dependency")
 _ALSO_IN_CHLO = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "sinh", "ragged_dot")
 
@@ -49,7 +49,7 @@ def _replacements(op: Any) -> list[Any] | None:
 
 
 def _names_a_memory(copy: Any) -> bool:
-    return _FRONTEND in copy.attributes and PLACEMENT_ATTRIBUTE in copy.attributes[_FRONTEND]
+    return PLACEMENT_ATTRIBUTE in (lookup(copy.attributes, FRONTEND_ATTRIBUTES) or ())
 
 
 def _placement_call(copy: Any) -> list[Any]:

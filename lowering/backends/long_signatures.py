@@ -13,6 +13,7 @@ from jaxlib.mlir import ir
 
 from ...ir import bindings
 from ...ir.bindings import untyped
+from ...ir.mlir.attributes import FRONTEND_ATTRIBUTES
 from ...ir.mlir_symbols import Symbols
 from ...ir.module import Module
 from ...support.release import release_numbers
@@ -60,6 +61,6 @@ def _drop_name(result: dict[str, Any]) -> None:
 def _add_sharding_as_text(argument: dict[str, Any]) -> None:
     """Copies an argument's Shardy sharding to the attribute that carries it through HLO."""
     if "sdy.sharding" in argument:
-        frontend = _entries(argument.get("mhlo.frontend_attributes", ()))
+        frontend = _entries(argument.get(FRONTEND_ATTRIBUTES, ()))
         frontend["xla.sdy.sharding"] = untyped.StringAttr.get(str(argument["sdy.sharding"]))
-        argument["mhlo.frontend_attributes"] = untyped.DictAttr.get(frontend)
+        argument[FRONTEND_ATTRIBUTES] = untyped.DictAttr.get(frontend)

@@ -11,11 +11,9 @@ from jaxlib.mlir import ir
 from ...ir import bindings
 from ...ir.bindings import untyped
 from ...ir.graph import PLACEMENT_ATTRIBUTE, PLACEMENT_CALL
-from ...ir.mlir.attributes import value_of
+from ...ir.mlir.attributes import FRONTEND_ATTRIBUTES, value_of
 from ...ir.mlir_symbols import descendants
 from ...ir.types import DEVICE_MEMORY
-
-_FRONTEND = "mhlo.frontend_attributes"
 
 
 def with_offloading_as_copies(mlir: ir.Module) -> ir.Module:
@@ -23,7 +21,7 @@ def with_offloading_as_copies(mlir: ir.Module) -> ir.Module:
     for call in [op for op in descendants(copy.operation) if _moves_to_host(op)]:
         (result,) = call.results
         with copy.context, call.location, untyped.InsertionPoint(call):
-            attributes = {_FRONTEND: call.attributes[_FRONTEND]}
+            attributes = {FRONTEND_ATTRIBUTES: call.attributes[FRONTEND_ATTRIBUTES]}
             moved = untyped.Operation.create(
                 "mhlo.copy", [result.type], [call.operands[0]], attributes
             )
@@ -34,4 +32,4 @@ def with_offloading_as_copies(mlir: ir.Module) -> ir.Module:
 def _moves_to_host(op: Any) -> bool:
     if value_of(op.attributes, "call_target_name") != PLACEMENT_CALL:
         return False
-    return value_of(op.attributes[_FRONTEND], PLACEMENT_ATTRIBUTE) != DEVICE_MEMORY
+    return value_of(op.attributes[FRONTEND_ATTRIBUTES], PLACEMENT_ATTRIBUTE) != DEVICE_MEMORY
