@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from .groups import Groups, Run, axes_of_runs, find_runs, groups_along
@@ -20,6 +20,8 @@ class Sharding:
     manual: tuple[Axis, ...] = ()
     """Axes along which GSPMD leaves the value to hand-written code."""
     mesh: Mesh | None = None
+    is_open: bool = field(default=False, compare=False)
+    """Whether it was written with a dimension that propagation may split further."""
 
     @classmethod
     def replicated(cls, rank: int) -> "Sharding":

@@ -137,9 +137,10 @@ class Annotations:
     def _sharding(self, attribute: Any) -> Sharding:
         sharding = sdy.TensorShardingAttr(attribute)
         on = self.mesh(sharding.mesh_or_ref)
-        dimensions = map(sdy.DimensionShardingAttr, sharding.dimension_shardings)
+        dimensions: list[Any] = list(map(sdy.DimensionShardingAttr, sharding.dimension_shardings))
         split = tuple(_axes(sdy, dimension.axes, on) for dimension in dimensions)
-        return Sharding(split, _axes(sdy, sharding.unreduced_axes, on), mesh=on)
+        is_open = not all(dimension.is_closed for dimension in dimensions)
+        return Sharding(split, _axes(sdy, sharding.unreduced_axes, on), mesh=on, is_open=is_open)
 
     def mesh(self, attribute: Any) -> Mesh:
         if not isinstance(attribute, ir.FlatSymbolRefAttr):
