@@ -1,7 +1,7 @@
 """Finds the unreduced arrays that JAX lowered with a leading dimension, as 0.12.2 does."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from ..ir.mlir.attributes import tensor_type
 from ..ir.mlir_symbols import Symbols, signature
@@ -27,8 +27,8 @@ def stacked_partial_sums(lowered: Any, symbols: Symbols) -> Iterator[str]:
 
 def _unreduced_ranks(traced: Any, places: Sequence[int]) -> dict[int, int]:
     """The rank of each unreduced array, by its index from the end: tokens and constants lead."""
-    # A pair of the tree and its leaves; a list on the releases that need none of this.
-    types: Sequence[Any] = traced[1] if type(traced) is tuple else ()
+    # It is a tree and its leaves, except on releases that stack no partial sums.
+    types = cast(Sequence[Any], traced[1]) if isinstance(traced, tuple) else ()
     listed = [types[place] for place in places if place < len(types)]
     return {
         index - len(listed): each.ndim
