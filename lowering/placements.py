@@ -4,9 +4,23 @@ import threading
 from importlib import import_module
 from typing import Any
 
-from .jax_internals import newer_jax_explained
+from ..ir.mlir_symbols import Symbols, signature
+from .jax_internals import newer_jax_explained, platforms
 
 _ONE_AT_A_TIME = threading.RLock()
+
+
+@newer_jax_explained()
+def has_lost_placements(lowered: Any) -> bool:
+    """Whether a program that the user lowered has moves between memories that JAX left out.
+
+    JAX drops them for the CPU. It states kinds of memory in the signature only if the program
+    uses another one than the device's.
+    """
+    main = Symbols(lowered.compiler_ir("stablehlo")).main
+    if "cpu" not in platforms(lowered) or main is None:
+        return False
+    return any(entry.stated_memory_kind for entries in signature(main) for entry in entries)
 
 
 def lower_with_placements(jitted: Any, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:

@@ -16,7 +16,7 @@ from ..ir.module import Module
 from ..lowering import jax_internals, tracing
 from ..lowering.lowered import from_lowered
 from ..lowering.options import CompileOptions, ModelOptions, Request
-from ..lowering.placements import lower_with_placements
+from ..lowering.placements import has_lost_placements, lower_with_placements
 from ..lowering.resolving import checked_options, resolve
 from ..lowering.stages import at_stage
 from ..lowering.traceable import is_jitted
@@ -128,6 +128,11 @@ def _lowered(program: Any, args: tuple[object, ...], kwargs: Table, options: Com
     if lowered := jax_internals.as_jax_lowered(program):
         if args or kwargs:
             raise BadInput("analyze: a program that is already lowered takes no arguments")
+        if has_lost_placements(lowered):
+            raise BadInput(
+                "analyze: this program uses the host's memory, and JAX dropped the moves to and "
+                "from it when it lowered for the CPU; give the jitted function and its arguments"
+            )
         return lowered
     if not is_jitted(program):
         raise BadInput(
