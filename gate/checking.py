@@ -7,7 +7,7 @@ from ..ir.sharding import format_sharding
 from ..passes.analyses.fit import Need
 from ..passes.finding import Finding, Occurrence
 from ..passes.options import CheckOptions
-from ..passes.report import CollectiveFact, Report, bytes_in_a_step, step_total
+from ..passes.report import CollectiveFact, Report, Tensor, bytes_in_a_step, step_total
 from ..support.errors import BadInput, unknown
 from ..support.text import plural
 from ..support.units import format_bytes
@@ -16,6 +16,7 @@ from .expectation import Expectation, Topic, size_in_bytes
 from .problems import Problem, Selection, source_of
 
 UNKNOWN_COLLECTIVE = "unknown-collective"
+_OUT_OF_MEMORY = "out-of-memory"
 _RULES_ABOUT_COLLECTIVES = (
     "accumulated-all-reduce",
     "argument-gathered",
@@ -50,14 +51,6 @@ def check(expectation: Expectation, report: Report) -> Problem | None:
     return problem and replace(problem, summary=f"expected {expectation}, but {problem.summary}")
 
 
-def close_calls(expectation: Expectation, report: Report) -> Iterator[str]:
-    """Says if a limit on memory is met by the estimate, and not by all of its range."""
-    if expectation.max_memory is not None and report.peak:
-        need, limit = Need.of(report.peak), size_in_bytes(expectation.max_memory)
-        if need.likely <= limit < need.most:
-            yield f"{expectation} may not be met: a device needs {need.describe(limit)}"
-
-
 def unexpected_errors(report: Report, expectations: Sequence[Expectation]) -> Problem | None:
     """Returns the findings that are errors, less those that an expectation counts."""
     about_rules = [each for each in expectations if each.topic == "findings"]
@@ -72,13 +65,18 @@ def unexpected_errors(report: Report, expectations: Sequence[Expectation]) -> Pr
     return _problem([f"the rules found {plural(len(errors), 'error')}"], Selection(findings=errors))
 
 
-def require_all_collectives(expectation: Expectation, report: Report) -> None:
-    """Raises BadInput if the program may have selected collectives that the report lacks."""
+def require_partitioned(report: Report) -> None:
+    """Raises BadInput if the report has only the collectives that were written by hand."""
     if not report.has_all_collectives:
         raise BadInput(
             f"the partitioner has not added its collectives at the stage {report.stage}; "
             'use stage "partitioned"'
         )
+
+
+def require_all_collectives(expectation: Expectation, report: Report) -> None:
+    """Raises BadInput if the program may have selected collectives that the report lacks."""
+    require_partitioned(report)
     if report.devices == 1:
         raise BadInput(_ONE_DEVICE)
     if expectation.sets_upper_limit:
@@ -96,13 +94,18 @@ def unjudged_policies(checks: CheckOptions, report: Report) -> Problem | None:
     raised = (name.strip() for listed in checks.error for name in listed.split(","))
     rule = next((name for name in raised if name in _RULES_ABOUT_COLLECTIVES), None)
     if checks.forbid_gather and report.devices == 1:
-        claim, cause = "forbid_gather", _ONE_DEVICE
-    elif checks.forbid_gather and report.may_be_unpartitioned:
-        claim, cause = "forbid_gather", _MAY_BE_UNPARTITIONED
-    elif rule and report.is_backend_assumed and report.backend_dependent_ops:
-        claim, cause = f'error = "{rule}"', report.backend_dependent_ops[0].needs_backend()
-    else:
-        return None
+        return _cannot_check("forbid_gather", _ONE_DEVICE)
+    if checks.forbid_gather and report.may_be_unpartitioned:
+        return _cannot_check("forbid_gather", _MAY_BE_UNPARTITIONED)
+    if rule:
+        try:
+            require_all_collectives(Expectation(rule=rule, count=0), report)
+        except BadInput as error:
+            return _cannot_check(f'error = "{rule}"', str(error))
+    return None
+
+
+def _cannot_check(claim: str, cause: str) -> Problem:
     return Problem(f"cannot check {claim}: {cause}", status=BadInput.status)
 
 
@@ -121,10 +124,26 @@ def _check_collectives(expectation: Expectation, report: Report) -> Problem | No
         *_wrong_traffic(expectation, found),
         *_wrong_schedule(expectation, found),
     ]
+    if not complaints:
+        _require_one_meaning(expectation, report)
     if found:
         return _problem(complaints, Selection("Selected:", found))
     problem = _problem(complaints, Selection("None is selected from:", report.collectives))
     return problem and replace(problem, source=None)
+
+
+def _require_one_meaning(expectation: Expectation, report: Report) -> None:
+    """Raises BadInput if a limit on reduce-scatters leaves out all-reduces that run as one."""
+    is_by_kind = expectation.kind == "reduce_scatter" and expectation.runs_as is None
+    if not (is_by_kind and expectation.sets_upper_limit):
+        return
+    as_fused = replace(expectation, kind="all_reduce", runs_as="reduce_scatter")
+    if fused := selectors.collectives(as_fused, report):
+        raise BadInput(
+            f"the all_reduce at {fused[0].source or 'an unknown line'} runs as a reduce_scatter; "
+            'write runs_as = "reduce_scatter" in the place of `kind` to count it, '
+            "or beside `kind` to leave it out"
+        )
 
 
 def _wrong_count(expectation: Expectation, count: int) -> Iterator[str]:
@@ -199,7 +218,18 @@ def _check_tensors(expectation: Expectation, report: Report) -> Problem | None:
         ]:
             complaints.append(f"{len(wrong)} of {len(found)} are not {format_sharding(wanted)}")
             found = wrong
+        elif not complaints:
+            _require_settled(found, len(wanted), report)
     return _problem(complaints, Selection(tensors=found))
+
+
+def _require_settled(tensors: Sequence[Tensor], dimensions: int, report: Report) -> None:
+    """Raises BadInput if the shardings only seem to be the one that is claimed."""
+    if all(len(each.sharding or ()) < dimensions for each in tensors):
+        raise BadInput(
+            f"`sharding` has {plural(dimensions, 'dimension')}, and {tensors[0].name} is "
+            f"{tensors[0].type}; leave out the others"
+        )
 
 
 def _splits(sharding: list[list[str]], report: Report) -> dict[int, list[str]]:
@@ -230,6 +260,8 @@ def _check_findings(expectation: Expectation, report: Report) -> Problem | None:
     complaints = list(_wrong_count(expectation, sum(counts)))
     if rule in _RULES_ABOUT_COLLECTIVES and expectation.sets_upper_limit and not complaints:
         require_all_collectives(expectation, report)
+    if rule == _OUT_OF_MEMORY and expectation.sets_upper_limit and not complaints:
+        _require_own_peak(report)
     return _problem(complaints, Selection(findings=found))
 
 
@@ -244,17 +276,32 @@ def _check_memory(expectation: Expectation, report: Report) -> Problem | None:
     assert expectation.max_memory is not None
     need, limit = Need.of(report.peak), size_in_bytes(expectation.max_memory)
     complaints = list(_over_budget("a device needs", need.likely, limit))
-    is_vague = report.peak.may_be_higher_by > report.peak.bytes
-    if is_vague and need.likely <= limit < need.likely + report.peak.may_be_higher_by:
-        raise BadInput(
-            f"a device needs {need.describe(limit)}, as XLA may store or recompute a large value; "
-            'raise the limit, or use the stage "optimized"'
-        )
-    if not complaints and report.peak.unknowns:
+    if complaints:
+        return _problem(complaints, Selection(memory_of=report))
+    if report.peak.unknowns:
         raise BadInput(f"the peak may be higher than its estimate: {report.peak.unknowns[0]}")
-    if not complaints and report.is_backend_assumed and report.backend_dependent_ops:
+    if need.most > limit:
+        raise BadInput(
+            f"a device needs {need.describe(limit)}; raise the limit above that, or get XLA's own "
+            'figure with your `backend` and stage "optimized"'
+        )
+    if report.may_be_unpartitioned:
+        raise BadInput(_MAY_BE_UNPARTITIONED)
+    if report.is_backend_assumed and report.backend_dependent_ops:
         raise report.backend_dependent_ops[0].needs_backend()
-    return _problem(complaints, Selection(memory_of=report))
+    _require_own_peak(report)
+    return None
+
+
+def _require_own_peak(report: Report) -> None:
+    """Raises BadInput if the peak is the CPU's, and the claim may be about an accelerator."""
+    is_compiled = report.peak and not report.peak.is_estimate
+    if is_compiled and report.backend == "cpu" and (report.is_backend_assumed or report.hardware):
+        raise BadInput(
+            "at the stage optimized the peak is the CPU's, and an accelerator may need more; "
+            'name its `backend`, or use stage "partitioned". For a CPU, set backend = "cpu" and '
+            "no `hardware`"
+        )
 
 
 _CHECKS: dict[Topic, Callable[[Expectation, Report], Problem | None]] = {

@@ -138,8 +138,6 @@ def _observe(workers: Workers, case: Case) -> _CaseRun:
         seen = Observation(report, _text(workers, target) if needs_text else "", case.margin)
         result.problems += _unmet(case, report)
         result.notes += _caveats(report)
-        for expectation, _ in case.expectations:
-            result.notes += checking.close_calls(expectation, report)
     except ShardcheckError as error:
         summary, _, details = str(error).partition("\n")
         result.problems.append(Problem(f"{case.place}: {summary}", details, error.status))

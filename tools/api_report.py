@@ -9,7 +9,8 @@ from weakref import finalize
 from ..gate import checking, selectors
 from ..gate.comparison import compare_reports
 from ..gate.expectation import COLLECTIVE_SELECTORS, Expectation, read_expectation
-from ..gate.problems import Problem
+from ..gate.problems import Problem, Selection
+from ..ir.types import DEVICE_MEMORY
 from ..passes.options import CheckOptions
 from ..passes.report import CollectiveFact, Report
 from ..support.errors import BadInput
@@ -53,7 +54,16 @@ class ProgramReport(Report):
     def expect(self, **keys: Any) -> Self:
         """Takes the keys of a `[[case.expect]]`, as in `expect(kind="all_reduce", count=2)`."""
         __tracebackhide__ = True
-        return self._require_no(checking.check(_expectation(keys), self))
+        expectation = _expectation(keys)
+        self._require_no(checking.check(expectation, self))
+        memory = getattr(keys.get("sharding"), "memory_kind", None)
+        if memory in (None, DEVICE_MEMORY):
+            return self
+        wrong = [
+            each for each in selectors.tensors(expectation, self) if each.memory_kind != memory
+        ]
+        problem = Problem(f"expected these in {memory}:", evidence=Selection(tensors=wrong))
+        return self._require_no(problem if wrong else None)
 
     def expect_no_collectives(self, **keys: Any) -> Self:
         __tracebackhide__ = True
@@ -74,7 +84,10 @@ class ProgramReport(Report):
         __tracebackhide__ = True
         difference = compare_reports(other, self, (other.module, self.module))
         problem = Problem("the programs differ:", evidence=difference)
-        return self._require_no(problem if difference.differs else None)
+        self._require_no(problem if difference.differs else None)
+        checking.require_partitioned(self)
+        checking.require_partitioned(other)
+        return self
 
     def select(self, **keys: Any) -> list[CollectiveFact]:
         """The collectives that an expectation with these selectors is about."""
@@ -109,6 +122,10 @@ def _expectation(keys: dict[str, Any]) -> Expectation:
     sharding = keys.get("sharding")
     # A NamedSharding or a PartitionSpec, whose dimensions are None, a name or a tuple of names.
     spec = getattr(sharding, "spec", sharding)
+    if getattr(spec, "unreduced", None) or getattr(spec, "reduced", None):
+        raise BadInput(
+            "expect: `sharding` takes no unreduced or reduced axes; see `Tensor.unreduced`"
+        )
     if isinstance(spec, Iterable) and not isinstance(spec, str):
         keys = keys | {"sharding": [each or "" for each in cast(Iterable[object], spec)]}
     return read_expectation(keys, "expect")

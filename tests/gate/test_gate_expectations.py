@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from gate_samples import collective, sample
 
-from shardcheck.gate.checking import check, close_calls, unexpected_errors, unjudged_policies
-from shardcheck.gate.expectation import Expectation, read_expectation
+from shardcheck.gate.checking import check, unexpected_errors, unjudged_policies
+from shardcheck.gate.expectation import read_expectation
 from shardcheck.passes.backend_dependent_op import BackendDependentOp
 from shardcheck.passes.finding import Finding
 from shardcheck.passes.footprint import MemoryPeak
@@ -108,6 +108,15 @@ def test_no_collectives_at_all():
         (sample(stage="lowered"), {"max_memory": 1 << 40}, "no peak"),
         (sample(peak=MemoryPeak(4, {}, may_be_higher_by=90)), {"max_memory": 9}, "up to 94 B"),
         (sample(peak=MemoryPeak(1, {}, unknowns=["a kernel"])), {"max_memory": 9}, "a kernel"),
+        (sample(peak=MemoryPeak(1, {}), may_be_unpartitioned=True), {"max_memory": 9}, "may not"),
+        (replace(COMPILED, is_backend_assumed=True), {"max_memory": "3 GiB"}, "the CPU's"),
+        (replace(COMPILED, hardware="v5p"), {"max_memory": "3 GiB"}, "the CPU's"),
+        (
+            replace(COMPILED, hardware="v5p", rules=["out-of-memory"]),
+            {"rule": "out-of-memory", "count": 0},
+            "the CPU's",
+        ),
+        (sample(), {"argument": "*", "sharding": ["data", "", ""]}, "has 3 dimensions"),
         (UNKNOWN, {"count": 6}, "nccl"),
         (sample(), {"asynchronous": False}, "optimized"),
         (sample(stage="lowered", collectives=[]), {"count": 0}, "stage lowered"),
@@ -180,14 +189,35 @@ def test_a_policy_cannot_judge_what_was_not_partitioned():
         assert unjudged_policies(policy, report).status == 2
 
 
-def test_a_limit_on_memory_counts_padding_and_names_a_close_call():
+def test_an_error_about_collectives_needs_all_of_them():
+    policy = CheckOptions(error=("argument-gathered",))
+    assert unjudged_policies(policy, sample()) is None
+    early, unsure = sample(stage="propagated"), sample(may_be_unpartitioned=True)
+    for report in (early, unsure, sample(devices=1), UNKNOWN, ASSUMED):
+        assert unjudged_policies(policy, report).status == 2
+
+
+def test_a_limit_on_memory_counts_padding_and_the_whole_range():
     report = sample(
         peak=MemoryPeak(
             100, {}, may_be_higher_by=20, tile_padding_bytes=10, most_tile_padding_bytes=10
         )
     )
     assert "10 B too much" in judge(report, {"max_memory": 100}).summary
-    assert judge(report, {"max_memory": 120}) is None
-    (note,) = close_calls(Expectation(max_memory=120), report)
-    assert "up to 130 B" in note
-    assert not list(close_calls(Expectation(max_memory=130), report))
+    with pytest.raises(BadInput, match="up to 130 B"):
+        judge(report, {"max_memory": 129})
+    assert judge(report, {"max_memory": 130}) is None
+
+
+def test_a_limit_on_reduce_scatters_says_whether_fused_ones_count():
+    fused = collective(runs_as="reduce_scatter")
+    report = sample(collectives=[fused, collective(kind="reduce_scatter", axes=["data"])])
+    by_kind = {"kind": "reduce_scatter"}
+    for limit in ({"count": 1}, {"max_count": 1}, {"over": "model", "max_bytes": 0}):
+        with pytest.raises(BadInput, match=r"m\.py:7 runs as a reduce_scatter; write runs_as"):
+            judge(report, by_kind | limit)
+    assert "found 1" in judge(report, by_kind | {"count": 0}).summary
+    assert judge(report, by_kind | {"min_count": 1}) is None
+    assert judge(report, by_kind | {"over": "data", "count": 1}) is None
+    assert judge(report, by_kind | {"runs_as": "reduce_scatter", "count": 1}) is None
+    assert judge(report, {"runs_as": "reduce_scatter", "count": 2}) is None

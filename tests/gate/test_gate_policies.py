@@ -1,6 +1,7 @@
 """Policies claim an absence in the Python API as they do in the gate."""
 
 import backend_dependent
+import edits
 import gathered
 import jax
 import jax.numpy as jnp
@@ -28,3 +29,32 @@ def test_a_golden_does_not_accept_a_broken_policy(shardcheck_golden):
     report = shardcheck.analyze(function, *args, forbid_gather="w")
     with pytest.raises(AssertionError, match="a policy forbids gathering w"):
         shardcheck_golden(report)
+
+
+def test_a_collective_that_decides_when_a_loop_ends_has_no_total():
+    def counted(x):
+        def goes_on(state):
+            return state[0] < jax.lax.pmax(state[1].sum(), "x")
+
+        return jax.lax.while_loop(goes_on, lambda state: (state[0] + 1, state[1]), (0, x))[0][None]
+
+    function, args = edits.on_rows(counted)
+    with pytest.raises(shardcheck.BadInput, match="not static"):
+        shardcheck.analyze(function, *args).expect(max_executions=5)
+
+
+def test_programs_are_not_the_same_for_having_no_collectives_yet():
+    function, args = gathered.plain()
+    report = shardcheck.analyze(function, *args, stage="lowered")
+    with pytest.raises(shardcheck.BadInput, match="stage lowered"):
+        report.expect_same_as(report)
+
+
+def test_a_claimed_sharding_includes_its_kind_of_memory():
+    on_host = edits.array((8,), "x", memory_kind="pinned_host")
+    report = shardcheck.analyze(jax.jit(lambda a, b: (a, b)), on_host, edits.array((8,), "x"))
+    report.expect(argument="a", sharding=on_host.sharding)
+    with pytest.raises(AssertionError, match="in pinned_host"):
+        report.expect(argument="b", sharding=on_host.sharding)
+    with pytest.raises(shardcheck.BadInput, match="unreduced"):
+        report.expect(argument="b", sharding=jax.P(unreduced={"x"}))

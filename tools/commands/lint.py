@@ -2,6 +2,7 @@
 
 import argparse
 
+from ...gate.checking import unjudged_policies
 from ...gate.lint_defaults import lint_defaults
 from ...lowering.files.failures import raise_if_any
 from ...lowering.resolving import resolve
@@ -51,6 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
         for note in notes:
             say(f"note: {note}")
     raise_if_any(failures)
+    if not any(finding.severity == "error" for finding in findings):
+        for report in reports:
+            if unjudged := unjudged_policies(checks, report):
+                raise BadInput(unjudged.summary)
     return int(any(finding.severity != "note" for finding in findings))
 
 
