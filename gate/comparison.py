@@ -3,20 +3,21 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from msgspec import structs
 
 from ..passes.report import CollectiveFact, Effect, Report, bytes_in_a_step
 from ..support.errors import BadInput
 from ..support.names import dotted, natural_order
-from . import format1
+from . import format1, formats
 from .difference import DEFAULT_MARGIN, Change, Difference, Estimate, ShardingChange
 from .record import CollectiveRow, Record, Summary, TensorRow, at_each_call_site
 from .renames import Names, common_names
 
 # Below these, a change is a few small temporaries, whatever share of a small program it is.
-_LEAST_BYTES, _LEAST_FLOPS = 1 << 20, 1e6
-_DETAILS = ("runs_as", "group_size", *Effect.__struct_fields__)
+_LEAST_BYTES, _LEAST_FLOPS, _LEAST_ELEMENTS, _LEAST_TRIPS = 1 << 20, 1e6, 1e5, 100
+_DETAILS = ("runs_as", "group_size", "asynchronous", *Effect.__struct_fields__)
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,16 @@ class Side:
     label: str
     record: Record
     facts: Sequence[CollectiveFact]
+    host_transfers: Sequence[CollectiveFact]
 
     @classmethod
     def of_report(cls, label: str, report: Report) -> "Side":
-        return cls(label, Record.of(report), at_each_call_site(report))
+        return cls(label, Record.of(report), at_each_call_site(report), report.host_transfers)
 
     @classmethod
     def of_record(cls, label: str, record: Record) -> "Side":
-        return cls(label, record, [row.as_fact() for row in record.collectives.elements()])
+        tables = record.collectives, record.host_transfers
+        return cls(label, record, *([row.as_fact() for row in each.elements()] for each in tables))
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class _NamedRow:
     fact: CollectiveFact
     row: CollectiveRow
     """With the names that both sides share."""
+    is_older: bool
+    """Whether its side has an older format than the other."""
 
 
 Likeness = Callable[[_NamedRow], Hashable | None]
@@ -82,8 +87,9 @@ def compare_reports(
         for each in (before, after)
     )
     notes = [note for report in reports for note in notes_on(report)]
-    if any(isinstance(each, Record) and each.summary.format == 1 for each in (before, after)):
-        notes.append(f"a golden of format 1 does not record {format1.MISSING_FACTS}")
+    for number in (each.summary.format for each in (before, after) if isinstance(each, Record)):
+        if lacking := formats.describe_lacking(number):
+            notes.append(f"a golden of format {number} does not record {lacking}")
     return replace(found, seconds=(old, new), notes=tuple(dict.fromkeys(notes)))
 
 
@@ -91,7 +97,7 @@ def _side(label: str, program: Report | Record, other: Report | Record) -> Side:
     if isinstance(program, Report):
         return Side.of_report(label, program)
     if isinstance(other, Record):
-        if program.summary.format != other.summary.format:
+        if (program.summary.format == 1) != (other.summary.format == 1):
             raise BadInput("the two goldens have different formats; compare each with its target")
     elif program.summary.format == 1:
         program = format1.migrated(program, other, Record.of(other))
@@ -112,10 +118,15 @@ def notes_on(report: Report) -> list[str]:
 
 def compare(before: Side, after: Side, margin: float = DEFAULT_MARGIN) -> Difference:
     check_margin(margin)
-    old, new = before.record.summary, after.record.summary
+    lacking = formats.lacking_in(min(side.record.summary.format for side in (before, after)))
+    old, new = (formats.without(side.record.summary, lacking) for side in (before, after))
     old_names, new_names = common_names(old, new)
-    removed, added = _entries(before, old_names), _entries(after, new_names)
+    removed = _entries(before, old_names, lacking, is_older=old.format < new.format)
+    added = _entries(after, new_names, lacking, is_older=new.format < old.format)
     same, removed, added = _pair(removed, added, lambda entry: entry.row.meaning())
+    for absent in _absent_fields([*removed, *added], lacking):
+        pairs, removed, added = _pair(removed, added, partial(_meaning_without, absent))
+        same += pairs
     changed: list[Change] = []
     for likeness in _LIKENESSES + _WEAK_LIKENESSES:
         key = _if_unique(likeness, removed, added) if likeness in _WEAK_LIKENESSES else likeness
@@ -130,8 +141,23 @@ def compare(before: Side, after: Side, margin: float = DEFAULT_MARGIN) -> Differ
     ]
     peak = _estimate(old.peak_bytes, new.peak_bytes, margin, _LEAST_BYTES)
     flops = _estimate(old.flops, new.flops, margin, _LEAST_FLOPS)
-    conditional = _conditional_flops(old, new, margin)
-    estimates = [peak, flops, *conditional.values()]
+    trips = _estimate(old.loop_trips, new.loop_trips, margin, _LEAST_TRIPS)
+
+    def by_place(field: str, least: float) -> dict[str, Estimate]:
+        was, now = (_totals_by_place(getattr(side, field), lacking) for side in (old, new))
+        return {key: _estimate(was[key], now[key], margin, least) for key in [*was, *now]}
+
+    conditional = by_place("conditional_flops", _LEAST_FLOPS)
+    by_precision = by_place("flops_by_precision", _LEAST_FLOPS)
+    kernels = by_place("kernel_elements", _LEAST_ELEMENTS)
+    estimates = [
+        peak,
+        flops,
+        trips,
+        *conditional.values(),
+        *by_precision.values(),
+        *kernels.values(),
+    ]
     has_grown = any(each.has_grown for each in estimates)
     fails = any((added, removed, changed, shardings, _exact(old) != _exact(new), has_grown))
     saves = any(each.has_shrunk for each in estimates)
@@ -153,6 +179,11 @@ def compare(before: Side, after: Side, margin: float = DEFAULT_MARGIN) -> Differ
         bytes_by_axes=_bytes_by_axes(before.facts, after.facts),
         conditional_flops=conditional,
         offloaded_bytes=(old.offloaded_bytes, new.offloaded_bytes),
+        flops_by_precision=by_precision,
+        kernel_elements=kernels,
+        loop_trips=trips,
+        compiler_options=(old.compiler_options, new.compiler_options),
+        has_host_transfers=any(_host_transfers(side, lacking) for side in (before, after)),
     )
 
 
@@ -160,15 +191,15 @@ def _exact(summary: Summary) -> Hashable:
     """The facts that have no margin."""
     # An axis of size 1 moves nothing. A sharding that gains or loses one still differs.
     axes = tuple((name, size) for name, size in summary.mesh if size > 1)
-    return axes, summary.device_order, summary.bytes_sent, summary.offloaded_bytes
+    sizes = summary.bytes_sent, summary.offloaded_bytes
+    return axes, summary.device_order, sizes, summary.compiler_options
 
 
-def _conditional_flops(before: Summary, after: Summary, margin: float) -> dict[str, Estimate]:
-    old, new = dict(before.conditional_flops), dict(after.conditional_flops)
-    return {
-        place: _estimate(old.get(place, 0), new.get(place, 0), margin, _LEAST_FLOPS)
-        for place in old | new
-    }
+def _totals_by_place(amounts: Iterable[tuple[str, int]], lacking: dict[str, str]) -> Counter[str]:
+    totals = Counter[str]()
+    for place, amount in amounts:
+        totals[formats.comparable_branches(place, lacking)] += amount
+    return totals
 
 
 def check_margin(margin: float) -> None:
@@ -176,13 +207,42 @@ def check_margin(margin: float) -> None:
         raise BadInput(f"the margin is a share such as 0.1, and cannot be {margin}")
 
 
-def _entries(side: Side, names: Names) -> list[_NamedRow]:
+def _host_transfers(side: Side, lacking: dict[str, str]) -> Sequence[CollectiveFact]:
+    return () if "host_transfers" in lacking else side.host_transfers
+
+
+def _entries(
+    side: Side, names: Names, lacking: dict[str, str], *, is_older: bool
+) -> list[_NamedRow]:
     entries: list[_NamedRow] = []
-    for fact in side.facts:
+    for fact in (*side.facts, *_host_transfers(side, lacking)):
         row = CollectiveRow.of(fact)
+        if isinstance(row.executions, str):
+            executions = formats.comparable_branches(row.executions, lacking)
+            row = structs.replace(row, executions=executions)
         shared = {"scope": names.scope(row.scope), "argument": names.argument(row.argument)}
-        entries.append(_NamedRow(fact, structs.replace(row, **shared)))
+        entries.append(_NamedRow(fact, structs.replace(row, **shared), is_older))
     return entries
+
+
+def _absent_fields(
+    entries: Iterable[_NamedRow], lacking: dict[str, str]
+) -> list[dict[str, object]]:
+    """Each set of lacking fields that an older row leaves out, smallest first, with their defaults.
+
+    An older format may have recorded a field for some rows, and it is compared for those.
+    """
+    defaults = formats.defaults_of(CollectiveRow, lacking).items()
+    found = {
+        tuple((name, value) for name, value in defaults if getattr(entry.row, name) == value)
+        for entry in entries
+        if entry.is_older
+    }
+    return [dict(each) for each in sorted(filter(None, found), key=len)]
+
+
+def _meaning_without(absent: dict[str, object], entry: _NamedRow) -> Hashable:
+    return (entry.row if entry.is_older else structs.replace(entry.row, **absent)).meaning()
 
 
 def _estimate(before: float | None, after: float | None, margin: float, least: float) -> Estimate:
@@ -205,7 +265,7 @@ def _bytes_by_axes(*sides: Sequence[CollectiveFact]) -> dict[str, tuple[int, int
 def _details(before: CollectiveRow, after: CollectiveRow) -> tuple[str, ...]:
     def shown(row: CollectiveRow, name: str) -> str:
         value = getattr(row, name)
-        default = {"runs_as": row.kind, "offset": 0}.get(name, "the default")
+        default = {"runs_as": row.kind, "offset": 0, "asynchronous": False}.get(name, "the default")
         return str(list(row.dimensions) if name == "dimensions" else value or default)
 
     return tuple(

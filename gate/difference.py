@@ -39,7 +39,7 @@ class Difference:
     labels: tuple[str, str]
     differs: bool
     only_saves: bool
-    """Whether nothing differs but that memory or FLOPs fell. The gate lets that pass."""
+    """Whether nothing differs but that memory or work fell. The gate lets that pass."""
     bytes_before: int
     bytes_after: int
     """Sent by one device in a step."""
@@ -56,5 +56,11 @@ class Difference:
     conditional_flops: dict[str, Estimate] = field(default_factory=dict[str, Estimate])
     """For each kind of branch, and of loop with no static count."""
     offloaded_bytes: tuple[int, int] = (0, 0)
+    flops_by_precision: dict[str, Estimate] = field(default_factory=dict[str, Estimate])
+    kernel_elements: dict[str, Estimate] = field(default_factory=dict[str, Estimate])
+    loop_trips: Estimate = Estimate()
+    compiler_options: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    has_host_transfers: bool = False
+    """Whether the collectives that were compared include callbacks or other host transfers."""
     seconds: tuple[float | None, float | None] = (None, None)
     notes: tuple[str, ...] = ()

@@ -13,20 +13,20 @@ from ..support.errors import BadInput
 from ..support.inline_toml import inline
 from ..support.names import natural_order
 from ..support.units import format_bytes
-from . import format1, ranges
+from . import format1, formats, ranges
 from .comparison import Side, compare
 from .golden import MARK, Golden, Observation, Outcome, Stored
 from .keys import Table
 from .problems import Problem, source_of
-from .record import FORMAT, CollectiveRow, Record, Summary, TensorRow
+from .record import CollectiveRow, Record, Summary, TensorRow
 
 Row = TypeVar("Row", CollectiveRow, TensorRow)
 
 _FIRST_COLUMNS = ("kind", "runs_as", "axes", "group_size", "types")
-_TABLES = ("mesh", "conditional_flops")
+_TABLES = ("mesh", "conditional_flops", "flops_by_precision", "kernel_elements")
 _BUFFERS_SHOWN = 3
 _OWN_FORMAT = "recorded_in_format"
-"""A release's record stays in format 1 until there is an update under that release."""
+"""A release's record stays in its older format until there is an update under that release."""
 # No program has this mesh, so the first record always states its own.
 _BLANK = Summary(mesh=(("", 0),))
 
@@ -35,6 +35,7 @@ class _Rows(Struct, forbid_unknown_fields=True):
     collectives: tuple[CollectiveRow, ...] = ()
     arguments: tuple[TensorRow, ...] = ()
     results: tuple[TensorRow, ...] = ()
+    host_transfers: tuple[CollectiveRow, ...] = ()
 
 
 class _Document(Struct):
@@ -43,23 +44,26 @@ class _Document(Struct):
     collectives: tuple[CollectiveRow, ...]
     arguments: tuple[TensorRow, ...]
     results: tuple[TensorRow, ...]
+    host_transfers: tuple[CollectiveRow, ...] = ()
     config: str = ""
     from_jax: dict[str, Table] = {}
 
 
 class FactsGolden(Golden[Record]):
     suffix = ".toml"
-    format = FORMAT
-    missing_in_format_1 = format1.MISSING_FACTS
+    format = formats.FORMAT
 
     def content(self, seen: Observation) -> Record:
         return Record.of(seen.report)
 
-    def is_format_1(self, record: Record) -> bool:
-        return record.summary.format == 1
+    def format_of(self, record: Record) -> int:
+        return record.summary.format
+
+    def describe_lacking(self, format: int) -> str:
+        return formats.describe_lacking(format)
 
     def can_share(self, first: Record, second: Record, margin: float) -> bool:
-        if self.is_format_1(first) or self.is_format_1(second):
+        if self.format_of(first) != self.format_of(second) or self.format_of(first) == 1:
             return first == second
         if structs.replace(first, summary=second.summary) != second:
             return False
@@ -67,13 +71,13 @@ class FactsGolden(Golden[Record]):
 
     def compare(self, record: Record, seen: Observation, label: str) -> Outcome:
         now = Side.of_report(f"now (JAX {seen.report.jax})", seen.report)
-        if self.is_format_1(record):
+        if self.format_of(record) == 1:
             record = format1.migrated(record, seen.report, now.record)
         if record == now.record:
             return Outcome()
         found = compare(Side.of_record(label, record), now, seen.margin)
         if found.only_saves:
-            note = f"it needs less memory or fewer FLOPs than {label}; an update records the gain"
+            note = f"it needs less memory or work than {label}; an update records the gain"
             return Outcome(notes=(note,))
         if not found.differs:
             return Outcome()
@@ -168,6 +172,7 @@ def _without(record: Record, other: Record) -> Record:
         record.collectives - other.collectives,
         record.arguments - other.arguments,
         record.results - other.results,
+        record.host_transfers - other.host_transfers,
     )
 
 
@@ -184,18 +189,20 @@ def _applied(section: Table, base: Record) -> Record | None:
         kept.collectives + added.collectives,
         kept.arguments + added.arguments,
         kept.results + added.results,
+        kept.host_transfers + added.host_transfers,
     )
 
 
 def _arrays(record: Record, prefix: str = "") -> Iterator[str]:
     for key, rows in (
         ("collectives", _folded(record.collectives, ("scope", "argument"))),
+        ("host_transfers", _folded(record.host_transfers, ("scope", "argument"))),
         ("arguments", _folded(record.arguments, ("name",))),
         ("results", _folded(record.results, ("name",))),
     ):
         if rows:
             yield from (f"{prefix}{key} = [", *(f"  {row}," for row in rows), "]")
-        elif not prefix:
+        elif not prefix and key != "host_transfers":
             yield f"{key} = []"
 
 
@@ -222,6 +229,7 @@ def _record(summary: Summary, rows: _Rows | _Document) -> Record:
         _unfolded(rows.collectives, ("scope", "argument")),
         _unfolded(rows.arguments, ("name",)),
         _unfolded(rows.results, ("name",)),
+        _unfolded(rows.host_transfers, ("scope", "argument")),
     )
 
 

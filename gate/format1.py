@@ -17,10 +17,6 @@ from ..passes.report import CollectiveFact, Report
 from ..support.names import dotted, natural_order
 from .record import CollectiveRow, Record, TensorRow, split_name, types_of
 
-MISSING_FACTS = (
-    "group sizes and orders, permutes' pairs, reductions, dimensions, counts under loops and "
-    "branches, unknown collectives, the device order, donation, memory kinds, peak memory and FLOPs"
-)
 # Format 1 took these parts of a scope for JAX's own, wherever they stood.
 _HIDDEN_SCOPE = re.compile(r".*->.*|while|body|cond|body_pred|scan")
 
@@ -52,6 +48,7 @@ def migrated(old: Record, report: Report, current: Record) -> Record:
         collectives,
         _completed(arguments, current.arguments),
         _completed(old.results.elements(), current.results),
+        current.host_transfers,
     )
 
 

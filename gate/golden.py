@@ -54,7 +54,6 @@ class Golden(ABC, Generic[T]):
     """What an update writes as the golden's owner."""
     suffix: ClassVar[str]
     format: ClassVar[int]
-    missing_in_format_1: ClassVar[str]
 
     @abstractmethod
     def content(self, seen: Observation) -> T: ...
@@ -70,7 +69,11 @@ class Golden(ABC, Generic[T]):
     def compare(self, record: T, seen: Observation, label: str) -> Outcome: ...
 
     @abstractmethod
-    def is_format_1(self, record: T) -> bool: ...
+    def format_of(self, record: T) -> int: ...
+
+    @abstractmethod
+    def describe_lacking(self, format: int) -> str:
+        """Names the facts that an older format does not record."""
 
     def can_share(self, first: T, second: T, margin: float) -> bool:
         """Whether two releases' records are so alike that one serves for both."""
@@ -95,7 +98,7 @@ class Golden(ABC, Generic[T]):
 
     def has_format_1_for(self, release: str) -> bool:
         records = self.read().records
-        return bool(records) and self.is_format_1(records[serving(records, release)])
+        return bool(records) and self.format_of(records[serving(records, release)]) == 1
 
     def check(self, seen: Observation) -> Outcome:
         if not (records := self.read().records):
@@ -103,9 +106,11 @@ class Golden(ABC, Generic[T]):
         release = serving(records, seen.report.jax)
         label = f"{self.path} (JAX {release})" if release != seen.report.jax else str(self.path)
         outcome = self.compare(records[release], seen, label)
-        if not self.is_format_1(records[release]):
+        if (format := self.format_of(records[release])) == self.format:
             return outcome
-        note = f"{self.path} has format 1; an update would add {self.missing_in_format_1}"
+        note = (
+            f"{self.path} has format {format}; an update would add {self.describe_lacking(format)}"
+        )
         return replace(outcome, notes=(*outcome.notes, note))
 
     def update(self, seen: list[Observation], *, forget_others: bool = False) -> list[str] | None:
@@ -130,7 +135,8 @@ class Golden(ABC, Generic[T]):
         kept = dict(old)
         for each in seen:
             name = serving(kept, each.report.jax)
-            if self.is_format_1(kept[name]) and not self.compare(kept[name], each, "").problem:
+            is_old = self.format_of(kept[name]) < self.format
+            if is_old and self.compare(kept[name], each, "") == Outcome():
                 kept[name] = new[each.report.jax]
 
         def is_served(release: str) -> bool:

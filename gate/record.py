@@ -13,15 +13,16 @@ from ..passes.report import CallSite, CollectiveFact, Effect, Phase, Report, Ten
 from ..support.names import dotted
 from ..support.text import shortened
 from . import ranges
+from .formats import FORMAT
 
-FORMAT = 2
 Natural = Annotated[int, Meta(ge=0)]
-_CONDITION = re.compile(r" x (?:while|branch ([0-9]{1,9}))(?:\(((?:limit|using) [^()]+)\))?")
+_CONDITION = re.compile(r" x (?:while|branch ([0-9]{1,9}))(?:\(((?:limit|using|if) [^()]+)\))?")
+_TEST = re.compile(r"(?:^|, )if ")
 Frequency = Annotated[str, Meta(pattern=rf"^(\?|[0-9]{{1,19}}({_CONDITION.pattern})+)$")]
 
 
 class CollectiveRow(Effect, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A collective at one call site, with the fields of its `Effect`."""
+    """A collective or a host transfer at one call site, with the fields of its `Effect`."""
 
     kind: str
     runs_as: str = ""
@@ -34,6 +35,7 @@ class CollectiveRow(Effect, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     phase: Phase = "forward"
     in_loop: bool = False
     executions: Natural | Frequency = 1
+    asynchronous: bool = False
     bytes: Natural
     count: Annotated[int, Meta(ge=1)] = 1
     """More than 1 only in a file, where equal rows are one line."""
@@ -53,6 +55,7 @@ class CollectiveRow(Effect, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             phase=fact.phase,
             in_loop=fact.in_loop,
             executions=site.frequency if site.conditions else site.times,
+            asynchronous=bool(fact.asynchronous),
             bytes=fact.bytes_sent,
             **structs.asdict(fact.effect),
         )
@@ -77,8 +80,8 @@ class CollectiveRow(Effect, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         sides = [side.split(", ") if side else [] for side in self.types.split(" -> ")]
         frequency = str(self.executions).replace("?", "1 x while")
         conditions = tuple(
-            Condition(number, int(branch) if branch else None, bound)
-            for number, (branch, bound) in enumerate(_CONDITION.findall(frequency))
+            Condition(number, int(branch) if branch else None, *_TEST.split(details, maxsplit=1))
+            for number, (branch, details) in enumerate(_CONDITION.findall(frequency))
         )
         times = int(frequency.partition(" x ")[0])
         site = CallSite(self.scope, self.phase, self.in_loop, times, conditions)
@@ -100,6 +103,7 @@ class CollectiveRow(Effect, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             effect=Effect(**{name: getattr(self, name) for name in Effect.__struct_fields__}),
             phase=self.phase,
             group_size=self.group_size,
+            asynchronous=self.asynchronous or None,
         )
 
 
@@ -132,7 +136,11 @@ class Summary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     flops: Natural | None = None
     conditional_flops: tuple[tuple[str, Natural], ...] = ()
     """`flops` has one trip of a loop with no static count, and only the costliest branch."""
+    flops_by_precision: tuple[tuple[str, Natural], ...] = ()
+    kernel_elements: tuple[tuple[str, Natural], ...] = ()
+    loop_trips: Natural = 0
     offloaded_bytes: Natural = 0
+    compiler_options: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
     """These two are in the program's order, and folded. They tell a rename from a move."""
@@ -145,6 +153,7 @@ class Record(Struct, frozen=True):
     collectives: Counter[CollectiveRow]
     arguments: Counter[TensorRow]
     results: Counter[TensorRow]
+    host_transfers: Counter[CollectiveRow]
 
     @classmethod
     def of(cls, report: Report) -> "Record":
@@ -156,7 +165,11 @@ class Record(Struct, frozen=True):
             peak_bytes=totals.peak_bytes,
             flops=totals.flops,
             conditional_flops=tuple(work.conditional_flops.items()) if work else (),
+            flops_by_precision=tuple(work.flops_by_precision.items()) if work else (),
+            kernel_elements=tuple(work.kernel_elements.items()) if work else (),
+            loop_trips=work.loop_trips if work else 0,
             offloaded_bytes=work.offloaded_bytes if work else 0,
+            compiler_options=report.compiler_options,
             parameters=ranges.fold_names(split_name(each.name)[0] for each in report.arguments),
             scopes=ranges.fold_names(report.scopes),
         )
@@ -165,6 +178,7 @@ class Record(Struct, frozen=True):
             Counter(map(CollectiveRow.of, at_each_call_site(report))),
             Counter(_tensor_rows(report.arguments)),
             Counter(_tensor_rows(report.results)),
+            Counter(map(CollectiveRow.of, report.host_transfers)),
         )
 
 

@@ -26,17 +26,19 @@ _LINES_SHOWN = 200
 class TextGolden(Golden[Lines]):
     suffix = ".mlir"
     format = 2
-    missing_in_format_1 = "donation, the device order and digests of large constants"
 
     def content(self, seen: Observation) -> Lines:
         return [*_lines(seen.text), *_facts_outside_the_text(seen.report)]
 
-    def is_format_1(self, record: Lines) -> bool:
-        return not any(line.startswith(FACT_COMMENT) for line in record)
+    def format_of(self, record: Lines) -> int:
+        return 2 if any(line.startswith(FACT_COMMENT) for line in record) else 1
+
+    def describe_lacking(self, format: int) -> str:
+        return "donation, the device order and digests of large constants"
 
     def compare(self, record: Lines, seen: Observation, label: str) -> Outcome:
         current = self.content(seen)
-        if self.is_format_1(record):
+        if self.format_of(record) == 1:
             current = [line for line in current if not line.startswith(FACT_COMMENT)]
         now = f"now (JAX {seen.report.jax})"
         lines = list(unified_diff(record, current, label, now, lineterm="", n=2))

@@ -28,9 +28,12 @@ def describe_branching(case: Op, device_values: DeviceValues) -> str:
 
 
 def describe_constants(constants: Iterable[float]) -> str:
-    written = (f"{each:g}" if isinstance(each, float) else str(each) for each in sorted(constants))
-    listed = " and ".join(dict.fromkeys(written))
+    listed = " and ".join(dict.fromkeys(map(format_constant, sorted(constants))))
     return listed and f"using {shortened(listed)}"
+
+
+def format_constant(number: float) -> str:
+    return f"{number:g}" if isinstance(number, float) else str(number)
 
 
 def constants_behind(

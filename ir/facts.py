@@ -53,7 +53,7 @@ class Facts:
     """Of the traced module with its source lines; None if that does not fix what it compiles to."""
     has_shard_map: bool = True
     has_placements: bool = False
-    """Whether a traced program moves values between kinds of memory."""
+    """Whether a traced program moves values between kinds of memory, or computes on the host."""
     compiler_log: str | None = None
     memory: dict[str, int] | None = None
     file: str | None = None

@@ -31,6 +31,8 @@ COLLECTIVE_KINDS = (
 PLACEMENT_CALL = "annotate_device_placement"
 PLACEMENT_ATTRIBUTE = "_xla_buffer_placement"
 """Names the kind of memory that a placement call, or a copy, moves its operand to."""
+COMPUTE_ATTRIBUTE = "_xla_compute_type"
+"""Is `host` on a call that `compute_on` moves there."""
 
 GSPMD_TO_LOCAL, GSPMD_TO_GLOBAL = "SPMDFullToShardShape", "SPMDShardToFullShape"
 """The custom calls at the edges of a `shard_map` under GSPMD."""
@@ -268,6 +270,11 @@ class Op(_Node, eq=False):
     def dot_sides(self) -> tuple[DotSide, DotSide] | None:
         """For a `dot_general`, its left operand's and its right one's."""
         return None
+
+    @property
+    def precision(self) -> str:
+        """A matmul's algorithm, or else its precision, as in `highest`; empty for the default."""
+        return ""
 
     @property
     def convolution(self) -> Convolution | None:

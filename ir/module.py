@@ -46,6 +46,7 @@ class Module:
             declared_mesh=facts.mesh or read.declared_mesh,
             declared_stage=facts.stage or read.declared_stage,
             partitioner=facts.partitioner or read.partitioner,
+            backend=facts.backend,
             compiler_log=facts.compiler_log,
             read_lowered=lowered and (lambda: lowered.program),
             has_shard_map=facts.has_shard_map,

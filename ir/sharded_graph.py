@@ -51,6 +51,8 @@ class ShardedGraph:
     partitioner: str | None = None
     """The partitioner that the annotations are for."""
     declared_stage: str | None = None
+    backend: str | None = None
+    """The back end that compiled it; None if it was read or only lowered."""
     compiler_log: str | None = None
     """What XLA wrote while partitioning; None if that was not seen."""
     read_lowered: Callable[[], Self] | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..ir.bindings import bytecode
 from ..ir.facts import Facts
-from ..ir.graph import PLACEMENT_CALL
+from ..ir.graph import COMPUTE_ATTRIBUTE, PLACEMENT_CALL
 from ..ir.mlir.attributes import value_of
 from ..ir.mlir_symbols import Symbols, callers_of
 from ..ir.module import Module
@@ -37,7 +37,7 @@ def from_lowered(lowered: Any, options: CompileOptions | None = None) -> Module:
         partitions=partitions,
         fingerprint=None if _PYTHON_PARTITIONED in code else hashlib.sha256(code).hexdigest(),
         has_shard_map=any(mark in code for mark in _MANUAL_MARKS),
-        has_placements=PLACEMENT_CALL.encode() in code,
+        has_placements=any(mark.encode() in code for mark in (PLACEMENT_CALL, COMPUTE_ATTRIBUTE)),
         xla_options=tuple(each for each in xla_options if each not in unused),
         notes=tuple(_notes(lowered, options, unused)),
     )

@@ -18,10 +18,13 @@ class Condition:
     """None for a loop."""
     bound: str = ""
     """What is static about the decision, as in `limit 128` or `using 50`."""
+    test: str = ""
+    """When the branch runs, as in `== 0`; empty if an index chooses it."""
 
     def __str__(self) -> str:
         name = "while" if self.branch is None else f"branch {self.branch}"
-        return f"{name}({self.bound})" if self.bound else name
+        details = ", ".join(filter(None, (self.bound, self.test and f"if {self.test}")))
+        return f"{name}({details})" if details else name
 
 
 def costliest_path(costs: Iterable[tuple[tuple[Condition, ...], Amount]]) -> Amount:

@@ -254,6 +254,10 @@ class Report:
     may_be_unpartitioned: bool = False
     """Whether a file is only guessed to be partitioned."""
     backend_dependent_ops: tuple[BackendDependentOp, ...] = ()
+    host_transfers: tuple[CollectiveFact, ...] = ()
+    """Callbacks, moves to and from the host's memory, and what is computed on the host."""
+    compiler_options: tuple[str, ...] = ()
+    """Those that the program gives to `jax.jit`, as K=V."""
 
     @property
     def caveats(self) -> list[str]:

@@ -18,6 +18,14 @@ Shape: TypeAlias = "TensorType | tuple[Shape, ...]"
 _TUPLE_SHAPE, _TUPLE_SHARDING, _UNKNOWN_SHARDING = 13, 2, 5
 _HOST_MEMORY_SPACE = 5
 _SUBGROUPS = {0: "replicated", 4: "manual", 6: "unreduced"}
+_LIBRARY_PRECISION = re.compile(rb'"precision_config": *\{[^{}]*\}')
+_ALGORITHMS = dict(
+    enumerate(
+        """unset any_f8_any_f8_f32 any_f8_any_f8_f32_fast_accum f16_f16_f16 f16_f16_f32
+        bf16_bf16_bf16 bf16_bf16_f32 bf16_bf16_f32_x3 bf16_bf16_f32_x6 tf32_tf32_f32
+        tf32_tf32_f32_x3 f32_f32_f32 f64_f64_f64 bf16_bf16_f32_x9""".split()  # noqa: SIM905
+    )
+)
 _DTYPES = dict(
     enumerate(
         """invalid pred s8 s16 s32 s64 u8 u16 u32 u64 f16 f32 f64 tuple opaque c64 bf16 token c128
@@ -213,3 +221,15 @@ class Locations:
             name = re.sub(r"\\(['\"])", r"\1", proto.op_name.decode(errors="replace"))
             self._decoded[metadata] = Location(name, frames, self._callers).in_file(self._file)
         return self._decoded[metadata]
+
+
+def precision(config: bytes, backend_config: bytes) -> str:
+    """Reads a `PrecisionConfig`, which a call of cuBLAS has in its backend's config instead."""
+    if found := _LIBRARY_PRECISION.search(backend_config):
+        named = re.findall(r"ALG_DOT_(\w+)|(HIGH\w*)", found[0].decode())
+        algorithms, levels = ([each[side] for each in named if each[side]] for side in (0, 1))
+        return max(algorithms or levels, default="").lower()
+    decoded = decode("Precision", config)
+    if decoded.algorithm:
+        return _ALGORITHMS.get(decoded.algorithm, f"algorithm {decoded.algorithm}")
+    return {1: "high", 2: "highest"}.get(max(decoded.operands, default=0), "")

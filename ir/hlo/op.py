@@ -99,6 +99,10 @@ class HloOp(Op, eq=False):
         return hlo_attributes.dot_sides(self.native.dot_dimensions)
 
     @property
+    def precision(self) -> str:
+        return hlo_attributes.precision(self.native.precision, self.backend_config)
+
+    @property
     def convolution(self) -> Convolution | None:
         dimensions = self.native.convolution_dimensions
         return hlo_attributes.convolution(dimensions, self.native.window) if dimensions else None

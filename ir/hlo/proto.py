@@ -35,7 +35,9 @@ _MESSAGES = {
         is_host_transfer:47:bool listed_groups:87:bytes iota_groups:92:bytes mesh_groups:93:bytes
         backend_config_payload:99:Payload dynamic_slice_sizes:20:*int64 window:15:bytes
         convolution_dimensions:16:bytes slices:17:*bytes padding:21:bytes dot_dimensions:30:bytes
-        gather_dimensions:33:bytes ragged_dot_dimensions:90:bytes aliasing:74:*OperandAlias""",
+        gather_dimensions:33:bytes ragged_dot_dimensions:90:bytes aliasing:74:*OperandAlias
+        precision:51:bytes""",
+    "Precision": "operands:1:*int32 algorithm:2:int32",
     "Slice": "start:1:int64",
     "OperandAlias": "output_shape_index:1:*int64 operand_index:2:int64",
     "DotDimensions": """lhs_contracting:1:*int64 rhs_contracting:2:*int64 lhs_batch:3:*int64

@@ -15,7 +15,7 @@ from ..mesh import Axis, Mesh, size_of
 from ..mlir_symbols import descendants
 from ..sharding import Annotation, Sharding, pairs_between
 from . import attributes as mlir_attributes
-from .attributes import lookup, value_of
+from .attributes import FRONTEND_ATTRIBUTES, lookup, value_of
 
 _KINDS = {"if": "case", "dot": "dot_general", "broadcast": "broadcast_in_dim", "top_k": "topk"}
 KNOWN_DIALECTS = ("stablehlo", "mhlo", "chlo", "sdy", "func")
@@ -26,6 +26,7 @@ SCALAR_BODIES = frozenset(
 _DIMENSIONS = ("all_gather_dim", "scatter_dimension", "split_dimension", "concat_dimension")
 _BACKEND_CONFIGS = ("backend_config", "mhlo.backend_config")
 _RIGHT_DIMENSIONS = re.compile(r"rhs_(?:contracting|batching|group)_dimensions = \[([\d, ]*)\]")
+_ALGORITHM_TYPES = ("lhs_precision_type", "rhs_precision_type", "accumulation_type")
 _SDY_AXES = ("gathering_axes", "reduction_axes", "reduce_scatter_axes", "params")
 
 
@@ -152,6 +153,17 @@ class MlirOp(Op, eq=False):
         )
 
     @property
+    def precision(self) -> str:
+        attributes = self.native.attributes
+        if (algorithm := lookup(attributes, "algorithm")) is not None:
+            fields = dict(re.findall(r"(\w+) = (\w+)", str(algorithm)))
+            passes = fields.get("num_primitive_operations", "1")
+            types = [fields.get(name, "") for name in _ALGORITHM_TYPES]
+            return "_".join(types if passes == "1" else [*types, f"x{passes}"]).lower()
+        levels = re.findall(r"HIGH\w*", str(lookup(attributes, "precision_config")))
+        return max(levels, default="").lower()
+
+    @property
     def convolution(self) -> Convolution | None:
         attributes = self.native.attributes
         written = lookup(attributes, "dimension_numbers")
@@ -191,7 +203,7 @@ class MlirOp(Op, eq=False):
         return {next(iter(each.output_tuple_indices), 0): each.operand_index for each in aliases}
 
     def frontend_attribute(self, name: str) -> str | None:
-        attributes = lookup(self.native.attributes, "mhlo.frontend_attributes")
+        attributes = lookup(self.native.attributes, FRONTEND_ATTRIBUTES)
         return None if attributes is None else value_of(attributes, name)
 
     def inner_names(self) -> list[str]:

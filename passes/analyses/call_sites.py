@@ -1,5 +1,6 @@
 """Describes each place from which a collective runs: how often, and with which arguments."""
 
+from ...ir.branch_tests import describe_test
 from ...ir.collective import Collective
 from ...ir.deciding_constants import describe_branching
 from ...ir.graph import Body, Op, Value
@@ -10,6 +11,7 @@ from ..conditions import Condition
 from ..report import CallSite
 from .attribution import SourcePlace, attribute, place_of
 from .carried import CarriedArguments
+from .derived import DerivedArguments
 
 
 class Conditions:
@@ -34,8 +36,9 @@ class Conditions:
         if owner.kind == "while":
             return Condition(number, bound=describe_limits(self._program.loops.of(owner)))
         if owner.kind == "case":
-            bound = describe_branching(owner, self._program.device_values)
-            return Condition(number, owner.bodies.index(body), bound)
+            values, branch = self._program.device_values, owner.bodies.index(body)
+            test = describe_test(owner, branch, values)
+            return Condition(number, branch, describe_branching(owner, values), test)
         return Condition(number)
 
 
@@ -43,7 +46,9 @@ class CallSites:
     def __init__(self, program: Program) -> None:
         self._program = program
         ops = [*program.collective_ops, *unknown_collective_ops(program)]
+        # Goldens record the first of the carried arguments; policies follow the derived ones.
         self._carried = CarriedArguments(program, ops)
+        self._derived = DerivedArguments(program, ops)
         self._ports = {port.value: port for port in program.arguments}
         self._described: dict[Collective, tuple[CallSite, ...]] = {}
 
@@ -56,7 +61,7 @@ class CallSites:
     def of_unknown(self, op: Op) -> CallSite:
         """An unknown collective may gather any sharded argument that it is given."""
         carried = self._carried.of(op)
-        sharded = [value for value in carried if self._axes_of(value) != set()]
+        sharded = [value for value in self._derived.of(op) if self._axes_of(value) != set()]
         return self._site(op, place_of(op), self._names(carried), self._names(sharded))
 
     def _of_collective(self, collective: Collective, op: Op) -> CallSite:
@@ -65,9 +70,11 @@ class CallSites:
         if attribution.argument:
             names = tuple(dict.fromkeys((attribution.argument, *names)))
         crossed = {axis.name for axis in collective.axes}
+        derived = self._derived.of(op)
         if collective.kind == "all_gather":
-            return self._site(op, attribution.place, names, names)
-        spread_out = [v for v in carried if (axes := self._axes_of(v)) is None or axes & crossed]
+            gathers = tuple(dict.fromkeys((*names, *self._names(derived))))
+            return self._site(op, attribution.place, names, gathers)
+        spread_out = [v for v in derived if (axes := self._axes_of(v)) is None or axes & crossed]
         return self._site(op, attribution.place, names, self._names(spread_out))
 
     def _site(

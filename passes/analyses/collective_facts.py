@@ -88,7 +88,7 @@ def _fact(
         runs_as=traffic.runs_as,
         call_sites=sites,
         argument_is_exact=attribution.argument is not None,
-        effect=effect_of(program, collective, traffic.runs_as),
+        effect=effect_of(collective, traffic),
         phase=sites[0].phase,
         group_size=collective.group_size,
         grouping=program.analysis(groupings)[collective.groups],

@@ -6,11 +6,10 @@ from ...ir.collective import Collective
 from ...ir.graph import Op, Value
 from ...ir.groups import Groups, axes_of_runs, find_runs, groups_along
 from ...ir.mesh import Axis, Mesh, size_of
-from ...ir.program import Program
 from ...ir.walks import COPIES, ELEMENTWISE, trace_back, uses
 from ...support.text import shortened
 from ..report import Effect
-from .scatter_pattern import find_scatter, only_user
+from .traffic import Traffic
 
 _REDUCING = ("all_reduce", "reduce_scatter")
 # Back ends wrap a reducer in these when they widen its type.
@@ -20,17 +19,16 @@ _SAME_ELEMENTS = _KEEP_ORDER | {"convert", "transpose"}
 _ON_BOOLEANS = {"maximum": "or", "add": "or", "minimum": "and", "multiply": "and"}
 
 
-def effect_of(program: Program, collective: Collective, runs_as: str) -> Effect:
+def effect_of(collective: Collective, traffic: Traffic) -> Effect:
     mesh, axes, groups = collective.mesh, collective.axes, collective.groups
     if collective.kind == "collective_permute":
         return Effect(pairs=_describe_pairs(mesh, axes, groups), offset=_offset(collective))
-    if runs_as == "all_reduce":
+    if traffic.runs_as == "all_reduce":
         # Every member gets the same total, in whatever order they are listed.
         groups = _in_mesh_order(mesh, axes, groups)
-    is_fused = runs_as != collective.kind
     return Effect(
         reduction=_reduction(collective.op) if collective.kind in _REDUCING else "",
-        dimensions=_sliced_dimension(program, collective) if is_fused else _dimensions(collective),
+        dimensions=_dimensions(collective) if traffic.dimension is None else (traffic.dimension,),
         groups=_describe_groups(mesh, axes, groups),
         attributes=_exchange_as_lowered(collective),
     )
@@ -79,15 +77,6 @@ def _dimensions(collective: Collective) -> tuple[int, ...]:
     if collective.kind != "all_to_all" or not written or written[0] != written[-1]:
         return written
     return written[0], _joined_dimension(collective, split=written[0])
-
-
-def _sliced_dimension(program: Program, all_reduce: Collective) -> tuple[int, ...]:
-    """The dimension that an all-reduce scatters once it is fused with its slice."""
-    total = all_reduce.op.results[0]
-    while (user := only_user(total)) and user.kind == "add":
-        total = user.results[0]
-    scatter = find_scatter(program, total)
-    return (scatter.dimension,) if scatter else ()
 
 
 def _joined_dimension(collective: Collective, split: int) -> int:

@@ -29,6 +29,7 @@ from .collective_facts import collective_facts, unknown_collective_facts
 from .collective_matmul import find_collective_matmuls, find_missed, why_absence_proves_nothing
 from .devices_involved import follows_mesh, physical_groupings
 from .hardware import load_hardware
+from .host_transfers import host_transfers
 from .lint import lint
 from .memory.peak import peak_of
 from .sharding_origins import origins_of_collectives
@@ -103,6 +104,8 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         is_backend_assumed=module.facts.is_backend_assumed,
         may_be_unpartitioned=module.facts.may_be_unpartitioned,
         backend_dependent_ops=tuple(dependent),
+        host_transfers=host_transfers(module),
+        compiler_options=tuple(sorted(module.facts.xla_options)),
     )
 
 
@@ -121,7 +124,8 @@ def _check_policies_can_judge(
 def _check_counts(program: Program, collectives: list[CollectiveFact], work: Work | None) -> None:
     counts = [sum(max(each.bytes_sent, 1) * each.most_executions for each in collectives)]
     if work:
-        counts += [work.flops, work.memory_traffic_bytes]
+        counts += [work.flops, work.memory_traffic_bytes, work.loop_trips]
+        counts += [*work.flops_by_precision.values(), *work.kernel_elements.values()]
     if max(counts) > _LARGEST_COUNT:
         raise BadInput(
             f"the loops of {program.name} repeat so often that a step's bytes or FLOPs pass the "

@@ -6,6 +6,7 @@ so a sum that merely could be scattered is charged in full.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ...ir.collective import Collective
 from ...ir.graph import Body, Op, Value
@@ -23,13 +24,17 @@ class Traffic:
     """The kind of collective that runs."""
     bytes_sent: int
     """By one device in one execution."""
+    dimension: int | None = None
+    """For an all-reduce that runs as a reduce-scatter, the dimension of it that is scattered."""
 
 
 def traffic_of(program: Program, collective: Collective) -> Traffic:
     """Returns what runs for the collective. Those that are merged into one share its bytes."""
     if collective.kind == "all_reduce" and program.is_per_device and collective.group_size > 1:
         if is_fused_already(program, collective):
-            return Traffic("reduce_scatter", collective.bytes_sent // 2)
+            scatter = find_scatter(program, collective.op.results[0])
+            dimension = scatter.dimension if scatter else None
+            return Traffic("reduce_scatter", collective.bytes_sent // 2, dimension)
         # XLA's patterns take no tuple of several sums.
         if program.stage == "partitioned" and len(collective.op.results) == 1:
             return _once_compiled(program, collective)
@@ -130,15 +135,34 @@ def _once_compiled(program: Program, collective: Collective) -> Traffic:
     total = own = collective.op.results[0]
     while total in survey.added_into:
         total = survey.added_into[total]
-    runs_as, sent = "all_reduce", collective.bytes_sent
-    if scatter := find_scatter(program, own) or find_scatter(program, total):
+    runs_as, sent, dimension = "all_reduce", collective.bytes_sent, None
+    if scatter := find_scatter(program, own) or _scatter_of_sum(program, own):
         fused = _sent_if_fused(collective, scatter) or _sent_if_split(program, collective, scatter)
         if fused:
-            runs_as, sent = "reduce_scatter", fused
+            runs_as, sent, dimension = "reduce_scatter", fused, scatter.dimension
     if total is not own:
         # Terms that are widened before they are added are sent in the wider type.
         sent = sent * total.type.bits // own.type.bits // survey.terms[total]
-    return Traffic(runs_as, sent)
+    return Traffic(runs_as, sent, dimension)
+
+
+def _scatter_of_sum(program: Program, term: Value) -> Scatter | None:
+    """The slice of the whole sum that `term` is added into, with the dimension of `term`."""
+    added_into = program.analysis(_survey).added_into
+    sums = [term]
+    while sums[-1] in added_into:
+        sums.append(added_into[sums[-1]])
+    if (scatter := find_scatter(program, sums[-1])) is None:
+        return None
+    dimension = scatter.dimension
+    for part, total in reversed(list(pairwise(sums))):
+        assert total.op, "a sum is the result of an add"
+        value = next(each for each in total.op.operands if trace_back(each, _BEFORE_A_SUM) is part)
+        while value is not part and value.op:
+            if value.op.kind == "transpose":
+                dimension = value.op.permutation[dimension]
+            value = value.op.operands[0]
+    return scatter._replace(dimension=dimension)
 
 
 def _folded_into(program: Program, collective: Collective) -> Collective | None:

@@ -1,23 +1,32 @@
-"""Real edits, judged by goldens of both formats and by `diff`."""
+"""Real edits, judged by goldens of every format and by `diff`."""
 
+import html
 import shutil
 from functools import cache
+from itertools import permutations
 from pathlib import Path
 
 import gathered
+import jax
+import jax.numpy as jnp
 import pytest
-from edits import FAULTS, HARMLESS
+from edits import FAULTS, HARMLESS, array, replicate
 
 import shardcheck
 from shardcheck.gate.comparison import compare_reports
 from shardcheck.gate.facts_golden import FactsGolden
-from shardcheck.gate.golden import Observation
+from shardcheck.gate.golden import Observation, Outcome
+from shardcheck.gate.record import Record
 from shardcheck.tools.api_report import for_format_1
+from shardcheck.tools.render import differences
+from shardcheck.tools.render.html import difference_page
 from shardcheck.tools.render.problems import problem_text
 
 EDITS = FAULTS | HARMLESS
 # Written by shardcheck 0.1.0, under each JAX release that they name.
 RELEASED = Path(__file__).with_name("formats") / "0.1.0"
+# Written by the last shardcheck whose format was 2.
+FORMAT_2 = Path(__file__).with_name("formats") / "2"
 
 
 @cache
@@ -57,17 +66,47 @@ def test_the_gate_and_diff_fail_faults_alone(name, tmp_path):
         ("more_layers_in_a_while", "200 x while"),
         ("higher_limit_of_a_while", "1 x while(limit 1000)"),
         ("other_branch", "branch 0"),
-        ("branch_taken_more_often", "1 x branch 1(using 2)"),
+        ("branch_taken_more_often", "1 x branch 1(using 2, if == 0)"),
         ("tighter_tolerance", "1 x while(using 1e-09)"),
         ("more_trips_of_a_matmul", "matmul work in while(using 100)"),
-        ("matmul_in_the_cheaper_branch", "matmul work in branch 0"),
+        ("matmul_in_the_cheaper_branch", "matmul work in branch(if != 0)"),
         ("round_trip_to_the_host", "Moved to the host: 0 B -> 512 KiB"),
         ("unknown_collective_added", "unknown my_all_gather"),
         ("replicated_intermediate", "peak memory"),
+        ("stray_print", "debug_print"),
+        ("callback_on_every_trip", "io_callback"),
+        ("load_moved_into_a_loop", "load_from_host"),
+        ("round_trip_to_the_host", "move_to_host"),
+        ("computed_on_the_host", "compute_on_host"),
+        ("matmul_in_f32", "Matmul work of type f32: 0 FLOP -> 8.39 MFLOP"),
+        ("matmul_in_the_highest_precision", "matmul work of type f32 highest"),
+        ("matmul_in_six_passes", "f32 bf16_bf16_f32_x6"),
+        ("negated_and_not_swapped", "branch 1(using 50, if != 0)"),
+        ("sort_for_a_maximum", "Elements of sort: 0 -> 131,072"),
+        ("row_by_row", "Loop trips: 0 -> 1,024"),
+        ("compiler_option_added", "none -> xla_gpu_enable_latency_hiding_scheduler=false"),
     ],
 )
 def test_a_failure_says_what_changed(name, shown, tmp_path):
     assert shown in problem_text(problem_after_the_edit(name, tmp_path))
+
+
+def test_merged_sums_are_each_scattered_along_a_dimension_of_their_own():
+    def step(x, g):
+        first, second = replicate(x.T @ g), replicate(g.T @ jnp.sin(x))
+        return replicate(replicate(second.T) + first)
+
+    args = array((64, 256), "x"), array((64, 512), "x")
+    report = shardcheck.analyze(jax.jit(step, out_shardings=args[0].sharding), *args)
+    found = {each.operands[0]: each.effect.dimensions for each in report.collectives}
+    assert found == {"f32[256,512]": (0,), "f32[512,256]": (1,)}
+
+
+@pytest.mark.parametrize("name", ["matmul_in_f32", "convolution_in_f32", "int8_matmul_in_bf16"])
+def test_the_cpus_final_module_keeps_the_types_of_matmuls(name):
+    function, args = FAULTS[name](False)
+    final = shardcheck.analyze(function, *args, stage="optimized")
+    assert final.work.flops_by_precision == analysed(name).work.flops_by_precision
 
 
 def test_a_saving_passes_and_is_noted(tmp_path):
@@ -98,7 +137,7 @@ def test_a_released_golden_passes_unchanged_and_an_update_migrates_it(name, tmp_
     assert not outcome.problem, problem_text(outcome.problem)
     assert "an update would add" in outcome.notes[0]
     golden.update([seen])
-    assert "\nformat = 2\n" in golden.path.read_text()
+    assert "\nformat = 3\n" in golden.path.read_text()
     assert (golden.check(seen).problem, golden.check(seen).notes) == (None, ())
 
 
@@ -114,6 +153,47 @@ def test_a_released_golden_passes_unchanged_and_an_update_migrates_it(name, tmp_
 def test_a_released_golden_judges_what_it_records(name, fails):
     outcome = FactsGolden(RELEASED / f"{name}.toml").check(Observation(analysed(name, True)))
     assert bool(outcome.problem) == fails
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_2.glob("*.toml")))
+def test_a_golden_of_format_2_passes_unchanged_and_an_update_migrates_it(name, tmp_path):
+    golden = FactsGolden(Path(shutil.copy(FORMAT_2 / f"{name}.toml", tmp_path)))
+    seen = Observation(analysed(name))
+    outcome = golden.check(seen)
+    assert not outcome.problem, problem_text(outcome.problem)
+    (note,) = outcome.notes
+    assert "has format 2; an update would add host callbacks" in note
+    old = golden.read().records["0.10.2"]
+    golden.update([seen])
+    assert golden.check(seen) == Outcome()
+    assert bool(golden.check(Observation(analysed(name, True))).problem) == (name in FAULTS)
+    for sides in permutations((old, golden.content(seen))):
+        difference = compare_reports(*sides, ("", ""))
+        assert not difference.differs and "format 2 does not record" in difference.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "fails"),
+    [
+        ("scattered_dimension_of_a_fused_sum", True),
+        ("other_branch", True),
+        ("scattered_dimension_of_merged_sums", False),
+        ("negated_and_not_swapped", False),
+        ("matmul_in_f32", False),
+    ],
+)
+def test_a_golden_of_format_2_judges_what_it_records(name, fails):
+    outcome = FactsGolden(FORMAT_2 / f"{name}.toml").check(Observation(analysed(name, True)))
+    assert bool(outcome.problem) == fails
+
+
+@pytest.mark.parametrize("name", ["stray_print", "load_moved_into_a_loop", "matmul_in_f32"])
+def test_the_html_diff_shows_what_the_text_does(name):
+    before, after = Record.of(analysed(name, True)), analysed(name)
+    difference = compare_reports(before, after, ("a", "b"))
+    page = html.unescape(difference_page(difference, before, after))
+    kinds = [each.row.first.kind for each in differences.marked_rows(difference)]
+    assert all(text in page for text in (*differences.summary(difference), *kinds))
 
 
 @pytest.mark.parametrize("build", gathered.GATHERING + gathered.NOT_GATHERING)

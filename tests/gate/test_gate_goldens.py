@@ -1,5 +1,6 @@
 import os
 import random
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -183,7 +184,7 @@ def test_a_bom_and_crlf_read_the_same(golden):
     ("damage", "cause"),
     [
         (lambda text: text.replace("\n", "\n<<<<<<< HEAD\n", 1), ":2: a merge marker"),
-        (lambda text: text.replace("format = 2", "format = 99"), r":\d: format 99 is newer"),
+        (lambda text: re.sub(r"format = \d", "format = 99", text), r":\d: format 99 is newer"),
         (lambda text: "", "not a golden"),
     ],
 )

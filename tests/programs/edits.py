@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import P, lax
+from jax.experimental import compute_on, io_callback
 from jax.sharding import Mesh, NamedSharding
 
 FAULTS, HARMLESS = {}, {}
@@ -479,3 +480,261 @@ def put_where_it_is(edited):
         return jnp.sin(jax.device_put(x, jax.memory.Space.Device) if edited else x)
 
     return jax.jit(f), (array(SQUARE, "x"),)
+
+
+def on_a_matrix(function):
+    return jax.jit(function), (array(SQUARE, "x"),)
+
+
+@fault
+def stray_print(edited):
+    def f(x):
+        if edited:
+            jax.debug.print("a step")
+        return jnp.sin(x)
+
+    return on_a_matrix(f)
+
+
+@fault
+def callback_on_every_trip(edited):
+    def trip(_, x):
+        if edited:
+            io_callback(print, None, x[0, 0])
+        return jnp.sin(x)
+
+    def f(x):
+        if not edited:
+            io_callback(print, None, x[0, 0])
+        return lax.fori_loop(0, 8, trip, x)
+
+    return on_rows(f)
+
+
+@fault
+def arithmetic_in_a_callback(edited):
+    return on_rows(lambda x: jax.pure_callback(np.sin, x, x) if edited else jnp.sin(x))
+
+
+@fault
+def callback_of_a_whole_tensor(edited):
+    return on_rows(lambda x: (jax.debug.callback(print, x if edited else x[0, 0]), x)[1])
+
+
+@fault
+def print_on_more_steps(edited):
+    def f(step):
+        lax.cond(step % (10 if edited else 1000) == 0, lambda: jax.debug.print("due"), lambda: None)
+
+    return jax.jit(f), (array((), dtype=jnp.int32),)
+
+
+@harmless
+def callbacks_reordered_and_renamed(edited):
+    def f(x):
+        calls = [
+            lambda: jax.debug.print("first: {}" if edited else "{}", x[0, 0]),
+            lambda: io_callback(repr if edited else print, None, x[0]),
+        ]
+        with scope("metrics" if edited else "log"):
+            for call in reversed(calls) if edited else calls:
+                call()
+        return x
+
+    return on_rows(f)
+
+
+def loading(function):
+    return jax.jit(function), (array(SQUARE, "x"), array(SQUARE, "x", memory_kind="pinned_host"))
+
+
+def load(x):
+    return jax.device_put(x, jax.memory.Space.Device)
+
+
+@fault
+def load_moved_into_a_loop(edited):
+    def f(x, w):
+        w = w if edited else load(w)
+        return lax.fori_loop(0, 8, lambda _, x: x * load(w), x)
+
+    return loading(f)
+
+
+@fault
+def more_loads_in_a_while(edited):
+    def f(x, w):
+        limit = 1000 if edited else 10
+        return lax.while_loop(
+            lambda state: (state[0] < limit) & (state[1][0, 0] > 0),
+            lambda state: (state[0] + 1, state[1] * load(w)),
+            (0, x),
+        )[1]
+
+    return manual(f, (ROWS, ROWS)), loading(f)[1]
+
+
+@harmless
+def loaded_value_put_again(edited):
+    return loading(lambda x, w: x * (load(load(w)) if edited else load(w)))
+
+
+@fault
+def computed_on_the_host(edited):
+    place = getattr(compute_on, "compute_on2", compute_on.compute_on)
+    sine = place(jnp.sin, compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
+    return on_a_matrix(lambda x: (sine if edited else jnp.sin)(x) + 1)
+
+
+def narrow_matmul(function, dtype=jnp.bfloat16):
+    return jax.jit(function), (array((8192, 64), "x", dtype=dtype), array((64, 64), dtype=dtype))
+
+
+def in_f32(x, w):
+    return (x.astype(jnp.float32) @ w.astype(jnp.float32)).astype(x.dtype)
+
+
+@fault
+def matmul_in_f32(edited):
+    return narrow_matmul(lambda x, w: in_f32(x, w) if edited else x @ w)
+
+
+@fault
+def matmul_in_the_highest_precision(edited):
+    precision = "highest" if edited else None
+    return narrow_matmul(lambda x, w: jnp.dot(x, w, precision=precision), jnp.float32)
+
+
+@fault
+def matmul_in_six_passes(edited):
+    algorithm = "BF16_BF16_F32_X6" if edited else "BF16_BF16_F32_X3"
+    # On one device, since XLA drops the algorithm of a dot that Shardy partitions.
+    square = jax.ShapeDtypeStruct(SQUARE, jnp.float32)
+    return jax.jit(lambda x: jnp.dot(x, x, precision=algorithm)), (square,)
+
+
+def quantised_matmul(dtype, edited):
+    def f(x, w):
+        x, w = (each.astype(jnp.bfloat16) if edited else each for each in (x, w))
+        return lax.dot(x, w, preferred_element_type=jnp.float32)
+
+    return narrow_matmul(f, dtype)
+
+
+@fault
+def fp8_matmul_in_bf16(edited):
+    return quantised_matmul(jnp.float8_e4m3fn, edited)
+
+
+@fault
+def int8_matmul_in_bf16(edited):
+    return quantised_matmul(jnp.int8, edited)
+
+
+@fault
+def convolution_in_f32(edited):
+    def f(x, w):
+        x, w = (each.astype(jnp.float32) if edited else each for each in (x, w))
+        return lax.conv(x.reshape(-1, 64, 16), w[..., None], (1,), "SAME").astype(jnp.bfloat16)
+
+    return narrow_matmul(f)
+
+
+@fault
+def cheaper_branch_in_f32(edited):
+    def f(x, w):
+        return lax.cond(w[0, 0] > 0, lambda: x @ w @ w, lambda: in_f32(x, w) if edited else x @ w)
+
+    return narrow_matmul(f)
+
+
+@harmless
+def matmul_accumulated_in_f32(edited):
+    accumulator = jnp.float32 if edited else None
+    return narrow_matmul(
+        lambda x, w: jnp.dot(x, w, preferred_element_type=accumulator).astype(x.dtype)
+    )
+
+
+@fault
+def scattered_dimension_of_merged_sums(edited):
+    scattered = NamedSharding(line(), P(None, "x") if edited else P("x"))
+
+    def f(x, w):
+        first, second = replicate(x @ w), replicate(jnp.sin(x) @ w)
+        summed = replicate(replicate(first.T) + replicate(second.T))
+        return jnp.sin(lax.with_sharding_constraint(summed, scattered)).sum()
+
+    return row_parallel(f)
+
+
+def choosing(test, is_swapped):
+    def f(step, x):
+        branches = (lambda x: total(x @ x.T @ x), lambda x: x * 2)
+        return lax.cond(test(step, x), *(reversed(branches) if is_swapped else branches), x)
+
+    return manual(f, (P(), ROWS)), (array((), dtype=jnp.int32), array(SQUARE, "x"))
+
+
+@harmless
+def negated_and_swapped(edited):
+    return choosing(lambda step, _: step % 50 != 0 if edited else step % 50 == 0, edited)
+
+
+@harmless
+def both_tests_negated_and_swapped(edited):
+    def test(step, x):
+        if edited:
+            return (~jnp.isfinite(x)).any() | (step <= 9)
+        return (step > 9) & jnp.isfinite(x).all()
+
+    return choosing(test, edited)
+
+
+@harmless
+def sides_of_a_test_swapped(edited):
+    return choosing(lambda step, x: step > x[0, 0] if edited else x[0, 0] < step, False)
+
+
+@fault
+def negated_and_not_swapped(edited):
+    return choosing(lambda step, _: step % 50 != 0 if edited else step % 50 == 0, False)
+
+
+@fault
+def either_test_for_both(edited):
+    join = jnp.logical_or if edited else jnp.logical_and
+    return choosing(lambda step, _: join(step > 9, step % 50 == 0), False)
+
+
+@fault
+def sort_for_a_maximum(edited):
+    return on_rows(lambda x: jnp.sort(x)[:, -1] if edited else x.max(1))
+
+
+@fault
+def transform_repeated(edited):
+    return on_rows(lambda x: jnp.fft.fft(jnp.fft.fft(x) if edited else x + 0j))
+
+
+@fault
+def kernel_on_more_trips(edited):
+    def trip(_, x):
+        return jax.ffi.ffi_call("my_attention", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
+
+    return on_rows(lambda x: lax.fori_loop(0, 8 if edited else 2, trip, x))
+
+
+@fault
+def row_by_row(edited):
+    return narrow_matmul(
+        lambda x, w: manual(
+            lambda x, w: lax.map(lambda row: row @ w, x) if edited else x @ w, (ROWS, P())
+        )(x, w)
+    )
+
+
+@fault
+def compiler_option_added(edited):
+    options = {"xla_gpu_enable_latency_hiding_scheduler": False} if edited else {}
+    return jax.jit(jnp.sin, compiler_options=options), (array(SQUARE, "x"),)

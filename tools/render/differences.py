@@ -54,11 +54,16 @@ def headline(difference: Difference) -> str:
     return "; ".join(parts)
 
 
+def subject(difference: Difference) -> str:
+    return "Collectives and host transfers" if difference.has_host_transfers else "Collectives"
+
+
 def summary(difference: Difference) -> list[str]:
     counts = (difference.added, difference.removed, difference.changed)
     lines = [
         "{} -> {}".format(*difference.labels),
-        "Collectives: {:,} added, {:,} removed, {:,} changed, ".format(*map(len, counts))
+        f"{subject(difference)}: "
+        + "{:,} added, {:,} removed, {:,} changed, ".format(*map(len, counts))
         + f"{difference.unchanged:,} the same",
     ]
     pairs: dict[str, Sequence[str]] = {
@@ -71,6 +76,7 @@ def summary(difference: Difference) -> list[str]:
     pairs["Moved to the host"] = list(map(format_bytes, difference.offloaded_bytes))
     pairs["Mesh"] = [rows.format_mesh(mesh) for mesh in difference.meshes]
     pairs["Device order"] = [order or "0,1,2,..." for order in difference.device_orders]
+    pairs["Compiler options"] = [" ".join(each) or "none" for each in difference.compiler_options]
     lines += [f"{what}: {old} -> {new}" for what, (old, new) in pairs.items() if old != new]
     if None not in difference.seconds:
         times = (format_seconds(seconds or 0) for seconds in difference.seconds)
@@ -81,6 +87,18 @@ def summary(difference: Difference) -> list[str]:
 
 
 def _estimates(difference: Difference) -> list[tuple[str, Estimate, Callable[[float], str]]]:
+    """The totals, and those of their parts that changed by more than the margin."""
+    parts = [
+        *(
+            (f"matmul work of type {type}", estimate, format_flops)
+            for type, estimate in _by_precision(difference).items()
+        ),
+        *(
+            (f"elements of {name}", estimate, _format_count)
+            for name, estimate in difference.kernel_elements.items()
+        ),
+        ("loop trips", difference.loop_trips, _format_count),
+    ]
     return [
         ("peak memory", difference.peak_bytes, format_bytes),
         ("matmul work", difference.flops, format_flops),
@@ -88,7 +106,20 @@ def _estimates(difference: Difference) -> list[tuple[str, Estimate, Callable[[fl
             (f"matmul work in {place}", estimate, format_flops)
             for place, estimate in difference.conditional_flops.items()
         ),
+        *(part for part in parts if part[1].has_grown or part[1].has_shrunk),
     ]
+
+
+def _by_precision(difference: Difference) -> dict[str, Estimate]:
+    """Empty if all matmuls have one type, since the totals then say the same."""
+    types = {key.partition(" in ")[0] for key in difference.flops_by_precision}
+    totals = [difference.flops, *difference.conditional_flops.values()]
+    is_shown = any(each.has_grown or each.has_shrunk for each in totals)
+    return {} if len(types) == 1 and is_shown else difference.flops_by_precision
+
+
+def _format_count(count: float) -> str:
+    return f"{count:,.0f}"
 
 
 def _change(before: float, after: float, format: Callable[[float], str]) -> str:
@@ -151,7 +182,7 @@ def _tables(difference: Difference) -> list[_Table]:
     marked = marked_rows(difference)
     tables = [
         _Table(
-            "Collectives (+ added, - removed, ~ before, > after)",
+            f"{subject(difference)} (+ added, - removed, ~ before, > after)",
             ("", *COLLECTIVE_HEADERS, "also changed"),
             [[each.mark, *collective_cells(each.row), each.details] for each in marked],
             labels.footnote(each.row.first for each in marked),

@@ -8,7 +8,7 @@ from ..memory.opaque import destination
 
 
 def offloaded_bytes(program: Program) -> int:
-    """For one device. Moves back are left out, since the CPU's compiler does not keep them."""
+    """For one device. `host_transfers` lists each move, and the moves back."""
     conditions = program.analysis(Conditions)
     return costliest_path(
         (conditions.of(op), program.loops.frequency(op).times * op.results[0].type.bytes)

@@ -70,7 +70,7 @@ def test_the_rule_says_whether_the_pair_is_fused():
 @pytest.mark.parametrize(
     ("call", "traffic", "notes"),
     [
-        ("fusion(p), kind=kCustom, calls=body", Traffic("reduce_scatter", 1536), 0),
+        ("fusion(p), kind=kCustom, calls=body", Traffic("reduce_scatter", 1536, 0), 0),
         ("call(p), to_apply=body", Traffic("all_reduce", 3072), 1),
     ],
 )

@@ -1,0 +1,62 @@
+"""What each format of a golden of facts added, so that an older one is compared without it.
+
+To add a fact, give it a field with a default in record.py, raise `FORMAT`, and list it here.
+"""
+
+import re
+from typing import TypeVar
+
+from msgspec import Struct, structs
+
+Holder = TypeVar("Holder", bound=Struct)
+
+FORMAT = 3
+BRANCH_TESTS = "branch_tests"
+"""The one fact that is no field: it is a part of each text that names a branch."""
+
+# By format: each field of a record, of its summary or of its rows, with its name for people.
+_ADDED = {
+    3: {
+        "host_transfers": "host callbacks and transfers",
+        "flops_by_precision": "FLOPs by type and precision",
+        "kernel_elements": "the sizes of sorts and kernels",
+        "loop_trips": "loop trips",
+        "compiler_options": "compiler options",
+        "dimensions": "the dimensions of merged reduce-scatters",
+        "asynchronous": "which collectives are asynchronous",
+        BRANCH_TESTS: "the tests of branches",
+    },
+}
+# format1.py migrates these, since format 1 also wrote other facts differently.
+_ADDED_IN_2 = (
+    "group sizes and orders, permutes' pairs, reductions, dimensions, counts under loops and "
+    "branches, unknown collectives, the device order, donation, memory kinds, peak memory, FLOPs"
+)
+_TEST = re.compile(r"\(if [^()]*\)|, if [^()]*")
+_NUMBER_BESIDE_A_TEST = re.compile(r"(?<=\bbranch) [0-9]+(?=\((?:[^()]*, )?if )")
+
+
+def lacking_in(format: int) -> dict[str, str]:
+    """The facts that later formats added."""
+    later = (facts for number, facts in _ADDED.items() if number > format)
+    return {name: words for facts in later for name, words in facts.items()}
+
+
+def describe_lacking(format: int) -> str:
+    earlier = [_ADDED_IN_2] if format == 1 else []
+    return ", ".join([*earlier, *lacking_in(format).values()])
+
+
+def defaults_of(holder: type[Struct], lacking: dict[str, str]) -> dict[str, object]:
+    """The lacking fields of a struct, each with the value that a golden without it reads as."""
+    fields = (each for each in structs.fields(holder) if each.name in lacking)
+    return {each.name: each.default for each in fields}
+
+
+def without(holder: Holder, lacking: dict[str, str]) -> Holder:
+    return structs.replace(holder, **defaults_of(type(holder), lacking))
+
+
+def comparable_branches(text: str, lacking: dict[str, str]) -> str:
+    """Names each branch in `text` by its test if both sides record that, or else by its number."""
+    return (_TEST if BRANCH_TESTS in lacking else _NUMBER_BESIDE_A_TEST).sub("", text)

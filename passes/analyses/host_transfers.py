@@ -1,0 +1,139 @@
+"""Finds where a step talks to the host: callbacks, moves between memories, and host compute."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...ir.graph import COMPUTE_ATTRIBUTE, Op, Value
+from ...ir.module import Module
+from ...ir.program import Program
+from ...ir.types import DEVICE_MEMORY
+from ...ir.walks import uses
+from ..report import CallSite, CollectiveFact
+from .attribution import place_of
+from .call_sites import Conditions
+from .memory.buffers import is_on_host
+from .memory.opaque import destination
+
+_CALLBACK = re.compile(r"xla_\w*python_\w*callback")
+_CALLING_BACK = re.compile(r"debug_print|\w+_callback")
+_HOST_OPS = ("custom_call", "send", "recv", "infeed", "outfeed")
+
+
+class _HostTransfer(NamedTuple):
+    kind: str
+    op: Op
+    """Gives its place, and how often it runs."""
+    sent: Sequence[Value]
+    received: Sequence[Value]
+
+
+def host_transfers(module: Module) -> tuple[CollectiveFact, ...]:
+    """One fact for each call site, in the form of a collective with no axes.
+
+    Back ends drop or rewrite placements, so those are read as they were lowered. Their types are
+    then global ones.
+    """
+    program = module.program
+    placed = module.lowered.program if module.lowered and module.facts.has_placements else program
+    found = [_fact(program, each) for each in _callbacks(program)]
+    found += (_fact(placed, each) for each in _moves(placed))
+    if module.facts.has_placements:
+        found += (_fact(placed, each) for each in _computed_on_the_host(placed))
+    return tuple(found)
+
+
+def _callbacks(program: Program) -> Iterator[_HostTransfer]:
+    """A callback is a custom call on a CPU or a GPU, and sends and receives on a TPU."""
+    for op in program.ops_of(_HOST_OPS):
+        primitive = op.location.primitive
+        kind = primitive if _CALLING_BACK.fullmatch(primitive) else "callback"
+        if op.kind in ("infeed", "outfeed"):
+            yield _HostTransfer(op.kind, op, op.operands, op.results)
+        elif op.kind == "send" and op.has_side_effect:
+            yield _HostTransfer(f"{kind} send", op, op.operands, ())
+        elif op.kind == "recv" and op.has_side_effect:
+            # HLO's has one more result, which is its own state.
+            data = op.results[:1] if program.is_per_device else op.results
+            yield _HostTransfer(f"{kind} recv", op, (), data)
+        elif _CALLBACK.fullmatch(op.target):
+            yield _HostTransfer(kind, op, op.operands, op.results)
+
+
+def _moves(program: Program) -> Iterator[_HostTransfer]:
+    """A placement of a value that is already in that kind of memory moves nothing."""
+    placements = [op for op in program.ops_of(["custom_call", "copy"]) if destination(op)]
+    if not placements:
+        return
+    on_host = [port.value for port in program.arguments if is_on_host(port)]
+    on_host += (op.results[0] for op in placements if destination(op) != DEVICE_MEMORY)
+    from_host = {op for _, op in uses(on_host, lambda op: destination(op) is None)}
+    for op in placements:
+        if (destination(op) == DEVICE_MEMORY) == (op in from_host):
+            kind = "load_from_host" if op in from_host else "move_to_host"
+            yield _HostTransfer(kind, op, op.results, ())
+
+
+def _computed_on_the_host(program: Program) -> Iterator[_HostTransfer]:
+    """One for each outermost call under `compute_on("device_host")`."""
+    regions: dict[Op, list[Op]] = defaultdict(list)
+    for op in program.ops:
+        if call := _host_call_around(op):
+            regions[call].append(op)
+    for ops in regions.values():
+        inside = set(ops)
+        operands = (each for op in ops if op.body is ops[0].body for each in op.operands)
+        inputs = dict.fromkeys(each for each in operands if each.op not in inside)
+        yield _HostTransfer("compute_on_host", ops[0], [*inputs], ())
+
+
+def _host_call_around(op: Op) -> Op | None:
+    outermost, call = None, op.caller
+    while call:
+        if call.frontend_attribute(COMPUTE_ATTRIBUTE) == "host":
+            outermost = call
+        call = call.caller
+    return outermost
+
+
+def _fact(program: Program, transfer: _HostTransfer) -> CollectiveFact:
+    op, place = transfer.op, place_of(transfer.op)
+    frequency = program.loops.frequency(op)
+    described = zip(frequency.deciders, program.analysis(Conditions).of(op), strict=True)
+    # The partitioner puts a callback that runs on one device into a branch of its own.
+    conditions = tuple(
+        condition
+        for body, condition in described
+        if not (body.owner and body.owner.kind == "case" and body.owner.location == op.location)
+    )
+    site = CallSite(
+        scope=place.scope,
+        phase="backward" if place.location.is_backward else "forward",
+        in_loop=program.enclosing_loop(op) is not None,
+        times=frequency.times,
+        conditions=conditions,
+    )
+    sent, received = _data(transfer.sent), _data(transfer.received)
+    return CollectiveFact(
+        kind=transfer.kind,
+        op=op.name,
+        axes=[],
+        operands=[str(value.type) for value in sent or received],
+        results=[str(value.type) for value in received or sent],
+        in_loop=site.in_loop,
+        executions=None if conditions else site.times,
+        bytes_sent=sum(value.type.bytes for value in (*sent, *received)),
+        scope=site.scope,
+        source=place.source,
+        argument=None,
+        inserted=None,
+        runs_as=transfer.kind,
+        call_sites=(site,),
+        phase=site.phase,
+        file=place.file,
+    )
+
+
+def _data(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if value.type.dtype != "token"]
