@@ -7,31 +7,13 @@ from ..ir.sharding import format_sharding
 from ..passes.analyses.fit import Need
 from ..passes.finding import Finding, Occurrence
 from ..passes.options import CheckOptions
-from ..passes.report import CollectiveFact, Report, Tensor, bytes_in_a_step, step_total
+from ..passes.report import CollectiveFact, Report, bytes_in_a_step, step_total
 from ..support.errors import BadInput, unknown
 from ..support.text import plural
 from ..support.units import format_bytes
-from . import selectors
+from . import selectors, uncheckable
 from .expectation import Expectation, Topic, size_in_bytes
 from .problems import Problem, Selection, source_of
-
-UNKNOWN_COLLECTIVE = "unknown-collective"
-_OUT_OF_MEMORY = "out-of-memory"
-_RULES_ABOUT_COLLECTIVES = (
-    "accumulated-all-reduce",
-    "argument-gathered",
-    "collective-in-loop-condition",
-    "collective-wider-than-use",
-    "gather-kept-for-backward",
-    "gather-then-slice",
-    "large-gather-small-result",
-    "loop-invariant-collective",
-    "reduce-then-slice",
-    "ring-order",
-    "slow-link-traffic",
-)
-_MAY_BE_UNPARTITIONED = 'the file may not be partitioned yet; if it is, use stage "input"'
-_ONE_DEVICE = "the program runs on one device, so nothing in it was partitioned"
 
 
 def with_needed_rules(checks: CheckOptions) -> CheckOptions:
@@ -40,7 +22,7 @@ def with_needed_rules(checks: CheckOptions) -> CheckOptions:
     They need the scopes. A claim of absence also needs the rule `unknown-collective`, so `select`
     cannot leave it out, and only `ignore` can.
     """
-    select = (*checks.select, UNKNOWN_COLLECTIVE) if checks.select else ()
+    select = (*checks.select, uncheckable.UNKNOWN_COLLECTIVE) if checks.select else ()
     return replace(checks, select=select, scopes=True)
 
 
@@ -65,48 +47,19 @@ def unexpected_errors(report: Report, expectations: Sequence[Expectation]) -> Pr
     return _problem([f"the rules found {plural(len(errors), 'error')}"], Selection(findings=errors))
 
 
-def require_partitioned(report: Report) -> None:
-    """Raises BadInput if the report has only the collectives that were written by hand."""
-    if not report.has_all_collectives:
-        raise BadInput(
-            f"the partitioner has not added its collectives at the stage {report.stage}; "
-            'use stage "partitioned"'
-        )
-
-
-def require_all_collectives(expectation: Expectation, report: Report) -> None:
-    """Raises BadInput if the program may have selected collectives that the report lacks."""
-    require_partitioned(report)
-    if report.devices == 1:
-        raise BadInput(_ONE_DEVICE)
-    if expectation.sets_upper_limit:
-        if report.may_be_unpartitioned:
-            raise BadInput(_MAY_BE_UNPARTITIONED)
-        for finding in report.findings:
-            if finding.rule == UNKNOWN_COLLECTIVE:
-                raise BadInput(f"{finding.message}; if it is none, ignore the rule {finding.rule}")
-        if report.is_backend_assumed and (ops := selectors.dependent_ops(expectation, report)):
-            raise ops[0].needs_backend()
-
-
 def unjudged_policies(checks: CheckOptions, report: Report) -> Problem | None:
     """Returns why the absence that `forbid_gather` or `error` claims cannot be checked."""
     raised = (name.strip() for listed in checks.error for name in listed.split(","))
-    rule = next((name for name in raised if name in _RULES_ABOUT_COLLECTIVES), None)
-    if checks.forbid_gather and report.devices == 1:
-        return _cannot_check("forbid_gather", _ONE_DEVICE)
-    if checks.forbid_gather and report.may_be_unpartitioned:
-        return _cannot_check("forbid_gather", _MAY_BE_UNPARTITIONED)
-    if rule:
-        try:
-            require_all_collectives(Expectation(rule=rule, count=0), report)
-        except BadInput as error:
-            return _cannot_check(f'error = "{rule}"', str(error))
+    claim = "forbid_gather"
+    try:
+        if checks.forbid_gather:
+            uncheckable.require_shards(report)
+        for rule in (name for name in raised if name in report.rules):
+            claim = f'error = "{rule}"'
+            uncheckable.require_all_findings(Expectation(rule=rule, count=0), report)
+    except BadInput as error:
+        return Problem(f"cannot check {claim}: {error}", status=error.status)
     return None
-
-
-def _cannot_check(claim: str, cause: str) -> Problem:
-    return Problem(f"cannot check {claim}: {cause}", status=BadInput.status)
 
 
 def _problem(complaints: Sequence[str], shown: Selection) -> Problem | None:
@@ -117,7 +70,7 @@ def _problem(complaints: Sequence[str], shown: Selection) -> Problem | None:
 
 
 def _check_collectives(expectation: Expectation, report: Report) -> Problem | None:
-    require_all_collectives(expectation, report)
+    uncheckable.require_all_collectives(expectation, report)
     found = selectors.collectives(expectation, report)
     complaints = [
         *_wrong_count(expectation, len(found)),
@@ -125,25 +78,11 @@ def _check_collectives(expectation: Expectation, report: Report) -> Problem | No
         *_wrong_schedule(expectation, found),
     ]
     if not complaints:
-        _require_one_meaning(expectation, report)
+        uncheckable.require_one_meaning(expectation, report)
     if found:
         return _problem(complaints, Selection("Selected:", found))
     problem = _problem(complaints, Selection("None is selected from:", report.collectives))
     return problem and replace(problem, source=None)
-
-
-def _require_one_meaning(expectation: Expectation, report: Report) -> None:
-    """Raises BadInput if a limit on reduce-scatters leaves out all-reduces that run as one."""
-    is_by_kind = expectation.kind == "reduce_scatter" and expectation.runs_as is None
-    if not (is_by_kind and expectation.sets_upper_limit):
-        return
-    as_fused = replace(expectation, kind="all_reduce", runs_as="reduce_scatter")
-    if fused := selectors.collectives(as_fused, report):
-        raise BadInput(
-            f"the all_reduce at {fused[0].source or 'an unknown line'} runs as a reduce_scatter; "
-            'write runs_as = "reduce_scatter" in the place of `kind` to count it, '
-            "or beside `kind` to leave it out"
-        )
 
 
 def _wrong_count(expectation: Expectation, count: int) -> Iterator[str]:
@@ -176,7 +115,7 @@ def _wrong_traffic(expectation: Expectation, found: Sequence[CollectiveFact]) ->
     executions = step_total(found, lambda _: 1)
     if exactly not in (None, executions) or (most is not None and executions > most):
         yield f"they run {plural(executions, 'time')}"
-    types = [type for each in found for type in each.results]
+    types = [type for each in found for type in (*each.operands, *each.results)]
     yield from _over_budget("a device sends", bytes_in_a_step(found), expectation.max_bytes, types)
 
 
@@ -196,7 +135,7 @@ def _over_budget(
     """`types` are those that `size` was counted from."""
     if budget is None:
         return
-    if dynamic := next((type for type in types if "?" in type), None):
+    if dynamic := uncheckable.first_dynamic(types):
         raise BadInput(f"{dynamic} has a dynamic dimension, so its bytes are not known")
     if (excess := size - size_in_bytes(budget)) > 0:
         yield f"{what} {format_bytes(size)}, which is {format_bytes(excess)} too much"
@@ -219,17 +158,8 @@ def _check_tensors(expectation: Expectation, report: Report) -> Problem | None:
             complaints.append(f"{len(wrong)} of {len(found)} are not {format_sharding(wanted)}")
             found = wrong
         elif not complaints:
-            _require_settled(found, len(wanted), report)
+            uncheckable.require_settled(found, len(wanted), report)
     return _problem(complaints, Selection(tensors=found))
-
-
-def _require_settled(tensors: Sequence[Tensor], dimensions: int, report: Report) -> None:
-    """Raises BadInput if the shardings only seem to be the one that is claimed."""
-    if all(len(each.sharding or ()) < dimensions for each in tensors):
-        raise BadInput(
-            f"`sharding` has {plural(dimensions, 'dimension')}, and {tensors[0].name} is "
-            f"{tensors[0].type}; leave out the others"
-        )
 
 
 def _splits(sharding: list[list[str]], report: Report) -> dict[int, list[str]]:
@@ -244,7 +174,7 @@ def _check_matmuls(expectation: Expectation, report: Report) -> Problem | None:
     found = selectors.collective_matmuls(expectation, report.collective_matmuls or [])
     complaints = list(_wrong_count(expectation, len(found)))
     if expectation.sets_upper_limit and not complaints:
-        require_all_collectives(expectation, report)
+        uncheckable.require_all_collectives(expectation, report)
     return _problem(complaints, Selection(matmuls_of=report))
 
 
@@ -258,10 +188,8 @@ def _check_findings(expectation: Expectation, report: Report) -> Problem | None:
     counts = [sum(_selects(expectation, at) for at in each.seen_at) for each in report.findings]
     found = [each for each, count in zip(report.findings, counts, strict=True) if count]
     complaints = list(_wrong_count(expectation, sum(counts)))
-    if rule in _RULES_ABOUT_COLLECTIVES and expectation.sets_upper_limit and not complaints:
-        require_all_collectives(expectation, report)
-    if rule == _OUT_OF_MEMORY and expectation.sets_upper_limit and not complaints:
-        _require_own_peak(report)
+    if expectation.sets_upper_limit and not complaints:
+        uncheckable.require_all_findings(expectation, report)
     return _problem(complaints, Selection(findings=found))
 
 
@@ -276,32 +204,9 @@ def _check_memory(expectation: Expectation, report: Report) -> Problem | None:
     assert expectation.max_memory is not None
     need, limit = Need.of(report.peak), size_in_bytes(expectation.max_memory)
     complaints = list(_over_budget("a device needs", need.likely, limit))
-    if complaints:
-        return _problem(complaints, Selection(memory_of=report))
-    if report.peak.unknowns:
-        raise BadInput(f"the peak may be higher than its estimate: {report.peak.unknowns[0]}")
-    if need.most > limit:
-        raise BadInput(
-            f"a device needs {need.describe(limit)}; raise the limit above that, or get XLA's own "
-            'figure with your `backend` and stage "optimized"'
-        )
-    if report.may_be_unpartitioned:
-        raise BadInput(_MAY_BE_UNPARTITIONED)
-    if report.is_backend_assumed and report.backend_dependent_ops:
-        raise report.backend_dependent_ops[0].needs_backend()
-    _require_own_peak(report)
-    return None
-
-
-def _require_own_peak(report: Report) -> None:
-    """Raises BadInput if the peak is the CPU's, and the claim may be about an accelerator."""
-    is_compiled = report.peak and not report.peak.is_estimate
-    if is_compiled and report.backend == "cpu" and (report.is_backend_assumed or report.hardware):
-        raise BadInput(
-            "at the stage optimized the peak is the CPU's, and an accelerator may need more; "
-            'name its `backend`, or use stage "partitioned". For a CPU, set backend = "cpu" and '
-            "no `hardware`"
-        )
+    if not complaints:
+        uncheckable.require_whole_range_under(limit, report)
+    return _problem(complaints, Selection(memory_of=report))
 
 
 _CHECKS: dict[Topic, Callable[[Expectation, Report], Problem | None]] = {

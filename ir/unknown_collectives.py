@@ -9,7 +9,12 @@ from .sharded_graph import ShardedGraph
 _POINT_TO_POINT = ("send", "recv")
 _NAMED_LIKE_ONE = re.compile(
     r"all.?(gather|reduce)|reduce.?scatter|all.?to.?all|collective|cross.?replica"
-    r"|nccl|nvshmem|point.?to.?point",
+    r"|[nr]ccl|nvshmem|point.?to.?point|deep.?ep(?![a-z])"
+    # As words, since `compile` and `groupsum` have the same letters.
+    r"|(?<![a-z])(mpi|psum|pmean|ppermute|pbroadcast|sendrecv)(?![a-z])"
+    # MLIR's own dialect for meshes, under its old name and its new one.
+    r"|^(mesh|shard)\.(broadcast|gather|recv|reduce|scatter|send|shift|update_halo)$"
+    r"|^mpmd\.(transfer|broadcast|reduce)$",
     re.IGNORECASE,
 )
 # How Pallas marks a TPU or GPU kernel that reaches other devices.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self, cast
 from weakref import finalize
 
-from ..gate import checking, selectors
+from ..gate import checking, selectors, uncheckable
 from ..gate.comparison import compare_reports
 from ..gate.expectation import COLLECTIVE_SELECTORS, Expectation, read_expectation
 from ..gate.problems import Problem, Selection
@@ -85,8 +85,8 @@ class ProgramReport(Report):
         difference = compare_reports(other, self, (other.module, self.module))
         problem = Problem("the programs differ:", evidence=difference)
         self._require_no(problem if difference.differs else None)
-        checking.require_partitioned(self)
-        checking.require_partitioned(other)
+        uncheckable.require_partitioned(self)
+        uncheckable.require_partitioned(other)
         return self
 
     def select(self, **keys: Any) -> list[CollectiveFact]:
@@ -95,7 +95,7 @@ class ProgramReport(Report):
         if wrong := sorted(expectation.given.keys() - COLLECTIVE_SELECTORS):
             raise BadInput(f"`{wrong[0]}` does not select collectives")
         selectors.check_names(expectation, self)
-        checking.require_all_collectives(expectation, self)
+        uncheckable.require_all_collectives(expectation, self)
         return selectors.collectives(expectation, self)
 
     def _require_no(self, problem: Problem | None) -> Self:

@@ -67,9 +67,9 @@ def lint(program: Program, options: CheckOptions) -> LintOutcome:
     for name, kind in available.items():
         if name in ignore or (select and name not in select):
             continue
-        if name in _NEEDS_OPTION and not getattr(options, _NEEDS_OPTION[name]):
+        if missing := _missing_option(name, program, options):
             if name in demanded:
-                raise BadInput(f"the rule {name} needs --{_NEEDS_OPTION[name]}")
+                raise BadInput(f"the rule {name} needs {missing}")
             continue
         shared = (field.name for field in fields(kind) if hasattr(options, field.name))
         rule = kind(**{field: getattr(options, field) for field in shared})
@@ -90,6 +90,13 @@ def lint(program: Program, options: CheckOptions) -> LintOutcome:
     merged = diagnose(program, symptoms, kept_apart=warn | error)
     findings += (_raised(each, each.rule in warn, each.rule in error) for each in merged)
     return LintOutcome(costliest_first(findings), ran, not_run)
+
+
+def _missing_option(rule: str, program: Program, options: CheckOptions) -> str | None:
+    if rule == "slow-link-traffic":
+        return None if options.hardware or program.slices > 1 else "--hardware or --slices"
+    option = _NEEDS_OPTION.get(rule)
+    return f"--{option}" if option and not getattr(options, option) else None
 
 
 def _raised(finding: Finding, to_warning: bool, to_error: bool) -> Finding:

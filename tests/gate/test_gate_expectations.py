@@ -137,6 +137,12 @@ def test_no_collectives_at_all():
             {"result": "r", "max_bytes_per_device": 8},
             "dynamic",
         ),
+        (sample(collectives=[collective(operands=["f32[?]"])]), {"max_bytes": "1 TiB"}, "dynamic"),
+        (
+            sample(results=[Tensor("r", "f32[?]", [[]], 4)]),
+            {"rule": "gather-then-slice", "count": 0},
+            "goes by size",
+        ),
         (UNKNOWN, {"kind": "all_to_all", "count": 0}, "nccl"),
         (UNKNOWN, {"max_bytes": "1 TiB"}, "nccl"),
         (UNKNOWN, {"collective_matmul": "any", "count": 0}, "nccl"),

@@ -6,6 +6,7 @@ import gathered
 import jax
 import jax.numpy as jnp
 import pytest
+from harness import run
 
 import shardcheck
 
@@ -58,3 +59,21 @@ def test_a_claimed_sharding_includes_its_kind_of_memory():
         report.expect(argument="b", sharding=on_host.sharding)
     with pytest.raises(shardcheck.BadInput, match="unreduced"):
         report.expect(argument="b", sharding=jax.P(unreduced={"x"}))
+
+
+def test_slow_links_cannot_be_ruled_out_with_no_network():
+    function, args = gathered.plain()
+    claim = {"rule": "slow-link-traffic", "count": 0}
+    with pytest.raises(shardcheck.BadInput, match="did not run"):
+        shardcheck.analyze(function, *args).expect(**claim)
+    with pytest.raises(shardcheck.BadInput, match="needs --hardware or --slices"):
+        shardcheck.analyze(function, *args, error="slow-link-traffic")
+    shardcheck.analyze(function, *args, hardware="h100").expect(**claim)
+
+
+@pytest.mark.slow
+def test_lint_judges_a_policy_as_the_gate_does(tmp_path):
+    file = tmp_path / "one.mlir"
+    file.write_text(jax.jit(lambda w: w * 2).lower(jnp.ones(4)).as_text())
+    done = run("shardcheck", "lint", str(file), "--forbid-gather", "*")
+    assert done.returncode == 2 and "cannot check forbid_gather" in done.stderr

@@ -7,6 +7,11 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %1 = stablehlo.custom_call @ncclAllGather(%0) : (tensor<2xf32>) -> tensor<2xf32>
   %2 = "npu.gather"(%1) : (tensor<2xf32>) -> tensor<2xf32>
   %3 = stablehlo.custom_call @reduce_precision(%2) : (tensor<2xf32>) -> tensor<2xf32>
-  return %3 : tensor<2xf32>
+  // CHECK: warning: mpi_bcast_ffi looks like a collective
+  %4 = stablehlo.custom_call @mpi_bcast_ffi(%3) : (tensor<2xf32>) -> tensor<2xf32>
+  // CHECK: warning: shard.shift looks like a collective
+  %5 = "shard.shift"(%4) : (tensor<2xf32>) -> tensor<2xf32>
+  %6 = stablehlo.custom_call @compiled_groupsum(%5) : (tensor<2xf32>) -> tensor<2xf32>
+  return %6 : tensor<2xf32>
 }
-// CHECK: total findings: 2
+// CHECK: total findings: 4
