@@ -22,8 +22,8 @@ class ArgumentGathered(SymptomRule):
 
     It is a note, since FSDP gathers weights on purpose. `--forbid-gather 'GLOB[:AXIS]'` makes it
     an error at any size for the arguments that must never travel, as in `'*experts*:expert'`.
-    A policy follows the argument through arithmetic, concatenation, padding, loops and calls, and
-    covers every kind of collective that carries it across an axis that shards it.
+    A policy follows the argument through arithmetic, concatenation, padding, stacking, loops and
+    calls, and covers every kind of collective that carries it across an axis that shards it.
     """
 
     name = "argument-gathered"
