@@ -12,6 +12,7 @@ from ..ir.mlir_symbols import Symbols, callers_of
 from ..ir.module import Module
 from . import jax_internals
 from .options import CompileOptions, is_for_libtpu
+from .unreduced import stacked_partial_sums
 
 _MANUAL_MARKS = (b"manual_computation", b"SPMDShardToFullShape")
 # The partitioner calls the user's Python for these, so the module alone does not fix the result.
@@ -38,6 +39,7 @@ def from_lowered(lowered: Any, options: CompileOptions | None = None) -> Module:
         fingerprint=None if _PYTHON_PARTITIONED in code else hashlib.sha256(code).hexdigest(),
         has_shard_map=any(mark in code for mark in _MANUAL_MARKS),
         has_placements=any(mark.encode() in code for mark in (PLACEMENT_CALL, COMPUTE_ATTRIBUTE)),
+        stacked_partial_sums=tuple(stacked_partial_sums(lowered, symbols)),
         xla_options=tuple(each for each in xla_options if each not in unused),
         notes=tuple(_notes(lowered, options, unused)),
     )

@@ -258,6 +258,8 @@ class Report:
     """Callbacks, moves to and from the host's memory, and what is computed on the host."""
     compiler_options: tuple[str, ...] = ()
     """Those that the program gives to `jax.jit`, as K=V."""
+    unsettled_shardings: dict[str, str] = field(default_factory=dict[str, str])
+    """The arguments and results whose `sharding` proves nothing, each with the reason."""
 
     @property
     def caveats(self) -> list[str]:

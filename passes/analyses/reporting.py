@@ -34,6 +34,7 @@ from .lint import lint
 from .memory.peak import peak_of
 from .sharding_origins import origins_of_collectives
 from .step_time import step_time
+from .unsettled_shardings import unsettled_shardings
 from .work.count import count_work
 
 _LARGEST_COUNT = 2**63 - 1
@@ -106,6 +107,7 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         backend_dependent_ops=tuple(dependent),
         host_transfers=host_transfers(module),
         compiler_options=tuple(sorted(module.facts.xla_options)),
+        unsettled_shardings=unsettled_shardings(module),
     )
 
 
