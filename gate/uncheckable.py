@@ -91,6 +91,9 @@ def require_one_meaning(expectation: Expectation, report: Report) -> None:
 
 def require_settled(tensors: Sequence[Tensor], dimensions: int, report: Report) -> None:
     """Raises BadInput if the shardings only seem to be the one that is claimed."""
+    for each in tensors:
+        if cause := report.unsettled_shardings.get(each.name):
+            raise BadInput(f"{each.name} {cause}")
     if all(len(each.sharding or ()) < dimensions for each in tensors):
         raise BadInput(
             f"`sharding` has {plural(dimensions, 'dimension')}, and {tensors[0].name} is "

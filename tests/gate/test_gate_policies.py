@@ -9,6 +9,7 @@ import pytest
 from harness import run
 
 import shardcheck
+from shardcheck.lowering.jax_internals import lowers_for_gspmd
 
 
 def test_a_forbidden_gather_cannot_be_ruled_out_on_one_device():
@@ -77,3 +78,38 @@ def test_lint_judges_a_policy_as_the_gate_does(tmp_path):
     file.write_text(jax.jit(lambda w: w * 2).lower(jnp.ones(4)).as_text())
     done = run("shardcheck", "lint", str(file), "--forbid-gather", "*")
     assert done.returncode == 2 and "cannot check forbid_gather" in done.stderr
+
+
+def test_a_derived_weight_is_selected_and_not_recorded_in_goldens():
+    function, args = gathered.averaged_with_another()
+    (gather,) = shardcheck.analyze(function, *args).select(argument="w")
+    assert gather.argument is None
+
+
+@pytest.mark.parametrize("partitioner", ["shardy", "gspmd"] if lowers_for_gspmd() else ["shardy"])
+def test_an_open_sharding_cannot_be_claimed_before_propagation(partitioner):
+    left_open = jax.NamedSharding(edits.line(), jax.P(jax.P.UNCONSTRAINED))
+    function = jax.jit(lambda x: jax.lax.with_sharding_constraint(x, left_open))
+    x = edits.array((64,), "x")
+    early = shardcheck.analyze(function, x, stage="lowered", partitioner=partitioner)
+    early.expect(argument="x", sharding=["x"])
+    with pytest.raises(shardcheck.BadInput, match="open dimension"):
+        early.expect(result="*", sharding=[])
+    late = shardcheck.analyze(function, x, stage="propagated", partitioner=partitioner)
+    late.expect(result="*", sharding=["x"])
+
+
+def test_partial_sums_never_pass_for_shards():
+    mesh = jax.make_mesh((8,), ("x",))
+    partial_sums = jax.NamedSharding(mesh, jax.P(unreduced={"x"}))
+    function = jax.jit(lambda unused, x, sums: (x, sums))
+    args = 1.0, edits.array((8, 8), "x", mesh=mesh)
+    with jax.set_mesh(mesh):
+        sums = jax.ShapeDtypeStruct((8, 8), "float32", sharding=partial_sums)
+        report = shardcheck.analyze(function, *args, sums)
+    report.expect(argument="x", sharding=["x"]).expect(
+        result=report.results[0].name, sharding=["x"]
+    )
+    for selector in ({"argument": "sums"}, {"result": report.results[1].name}):
+        with pytest.raises((AssertionError, shardcheck.BadInput), match="unreduced"):
+            report.expect(**selector, sharding=["x"])
