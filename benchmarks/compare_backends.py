@@ -60,8 +60,8 @@ def traffic(module):
     return dict(sent)
 
 
-def compare(name, seed, backend):
-    """One of COLUMNS, and the details."""
+def randomly_sharded(name, seed):
+    """One of the programs, and its abstract arguments."""
     function, *types = PROGRAMS[name]
     chance = random.Random(f"{name} {seed}")
     mesh = jax.make_mesh(tuple(MESH.values()), tuple(MESH), (AxisType.Auto,) * len(MESH))
@@ -70,6 +70,12 @@ def compare(name, seed, backend):
         jax.ShapeDtypeStruct(shape, dtype, sharding=NamedSharding(mesh, spec))
         for (shape, dtype), spec in zip(types, specs, strict=True)
     ]
+    return function, arguments
+
+
+def compare(name, seed, backend):
+    """One of COLUMNS, and the details."""
+    function, arguments = randomly_sharded(name, seed)
     on_cpu = partitioned(function, arguments, None)
     cpu, other = traffic(on_cpu), traffic(partitioned(function, arguments, backend))
     more = {axis for key in other if other[key] > cpu.get(key, 0) for axis in key[1]}
@@ -82,7 +88,8 @@ def compare(name, seed, backend):
     else:
         verdict = "found" if named else "less"
     listed = {op.op: op.axes for op in ops}
-    return verdict, f"{[tuple(spec) for spec in specs]} cpu={cpu} {backend}={other} named={listed}"
+    specs = [tuple(each.sharding.spec) for each in arguments]
+    return verdict, f"{specs} cpu={cpu} {backend}={other} named={listed}"
 
 
 def start_worker(partitioner):

@@ -3,16 +3,47 @@
 One GPU is enough. XLA compiles for eight through the real client, and autotunes on it.
 """
 
-import json
 import os
+
+# The CPU comes first, so that programs are lowered on its simulated devices.
+os.environ["JAX_PLATFORMS"] = "cpu,cuda"
+os.environ["JAX_NUM_CPU_DEVICES"] = "8"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+import json
+import multiprocessing
 import subprocess
 import sys
+import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
+import jax
 import msgspec
+from backend_programs import PROGRAMS
+from compare_backends import randomly_sharded
 
+from shardcheck.ir import bindings
+from shardcheck.ir.hlo.proto import decode
+from shardcheck.lowering import tracing
+from shardcheck.lowering.backends import gpu, xla
+from shardcheck.lowering.lowered import from_lowered
+from shardcheck.lowering.modules import Lowering
+from shardcheck.lowering.options import CompileOptions, ModelOptions, Request
+from shardcheck.lowering.resolving import resolve
+from shardcheck.passes.analyses.reporting import build_report
+from shardcheck.passes.options import CheckOptions
+from shardcheck.support.errors import CompilerFailure
+
+SHARDINGS = 3
+PROCESSES = 6
 MATMULS = Path(__file__).parent.parent / "tests" / "programs" / "matmuls.py"
 OVERLAP = "xla_gpu_threshold_for_windowed_einsum_mib=0"
 QWEN = {"mesh": "model=4", "layers": 2, "sequence_parallel": True}
@@ -49,22 +80,12 @@ def with_no_device(target, model, xla_options):
     return json.loads(subprocess.run(words, env=hidden, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def on_the_device(target, model, xla_options):
-    import jax
-
-    from shardcheck.ir import bindings
-    from shardcheck.lowering import tracing
-    from shardcheck.lowering.backends import gpu
-    from shardcheck.lowering.modules import Lowering
-    from shardcheck.lowering.options import CompileOptions, ModelOptions, Request
-    from shardcheck.lowering.resolving import resolve
-    from shardcheck.passes.analyses.reporting import build_report
-    from shardcheck.passes.options import CheckOptions
-
-    tracing.configure_jax = lambda *_: None
+@contextmanager
+def real_client():
+    """Makes shardcheck compile through the real GPU's client."""
     described = gpu.compile_only_client
 
-    def real_client(options, count):
+    def on_the_gpu(options, count):
         devices = described(options, count)[1]
         topology = bindings.xla().get_topology_for_devices(devices)
 
@@ -74,22 +95,70 @@ def on_the_device(target, model, xla_options):
 
         return SimpleNamespace(compile=compile), devices
 
+    with patch.object(gpu, "compile_only_client", on_the_gpu):
+        yield
+
+
+def on_the_device(target, model, xla_options):
     options = CompileOptions(
         backend="h100", stage="optimized", xla_option=xla_options, no_cache=True
     )
-    gpu.compile_only_client = real_client
-    try:
+    with real_client(), patch.object(tracing, "configure_jax"):
         (module,) = Lowering(resolve(Request(target, ModelOptions(**model), options))).modules
-    finally:
-        gpu.compile_only_client = described
     return msgspec.to_builtins(build_report(module, CheckOptions(), jax.__version__))
 
 
-if __name__ == "__main__":
-    # The CPU comes first, so that programs are lowered on its simulated devices.
-    os.environ |= {"JAX_PLATFORMS": "cpu,cuda", "JAX_NUM_CPU_DEVICES": "8"}
+def compare_optimized():
     for target, model in TARGETS.items():
         for xla_options in ((), (OVERLAP,)):
             print(Path(target).name, *xla_options)
             for way in (with_no_device, on_the_device):
                 print(f"  {way.__name__}: {summary(way(target, model, xla_options))}", flush=True)
+
+
+def as_text(hlo):
+    return bindings.hlo().HloModule.from_serialized_hlo_module_proto(hlo).to_string()
+
+
+def early_stop_verdict(name, seed):
+    """Compares the early stop with what a full compile on the device dumps at that point."""
+    function, arguments = randomly_sharded(name, seed)
+    options = CompileOptions(backend="h100")
+    lowered = from_lowered(jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",)))
+    early = xla.partition(lowered, options).hlo
+    with tempfile.TemporaryDirectory() as folder, real_client():
+        dump = (f"xla_dump_to={folder}", "xla_dump_hlo_as_proto=true", "xla_dump_hlo_pass_re=spmd")
+        xla.compile_fully(lowered, options, dump)
+        file = min(Path(folder).glob("*after_spmd-partitioning*.hlo.pb"))
+        full = decode("Dump", file.read_bytes()).module
+    return "same" if as_text(early) == as_text(full) else "different"
+
+
+def early_stop_verdicts(names):
+    """XLA aborts on some programs, so they are compiled in a process that can be replaced."""
+    start = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
+    worker, verdicts = start(), []
+    for name, seed in product(names, range(SHARDINGS)):
+        try:
+            verdict, cause = worker.submit(early_stop_verdict, name, seed).result(), ""
+        except (CompilerFailure, NotImplementedError) as error:
+            verdict, cause = "failed", str(error)[:200]
+        except BrokenProcessPool:
+            verdict, cause, worker = "failed", "XLA aborted", start()
+        if verdict != "same":
+            print(f"  {verdict}: {name}, seed {seed} {cause}", flush=True)
+        verdicts.append(verdict)
+    worker.shutdown()
+    return verdicts
+
+
+def compare_early_stop():
+    shares = [list(PROGRAMS)[first::PROCESSES] for first in range(PROCESSES)]
+    with ThreadPoolExecutor(PROCESSES) as threads:
+        counts = Counter(chain.from_iterable(threads.map(early_stop_verdicts, shares)))
+    print(f"the early stop, on {len(PROGRAMS)} programs: {dict(counts)}", flush=True)
+
+
+if __name__ == "__main__":
+    compare_early_stop()
+    compare_optimized()
