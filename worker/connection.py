@@ -5,13 +5,12 @@ import re
 import signal
 import threading
 from contextlib import suppress
-from typing import BinaryIO, cast
 
 from ..support import package
 from ..support.errors import BadInput, CompilerFailure, ShardcheckError
 from .environments import Environment
 from .launch import launch
-from .protocol import Exit, Order, Reply, decode, encode, receive, send
+from .protocol import Exit, Order, Reply, decode, encode, receive, send, stream_of
 
 _NOISE = re.compile(
     r"^\s*@ +0x|\*\*\* (Check fail|Begin stack|End stack)|GSPMD sharding propagation is|libtpu"
@@ -27,7 +26,7 @@ class Connection:
             environment.python, environment.extra_path, variables, environment.project_folder
         )
         self.is_reusable = self._process.is_reusable
-        self._channel = cast(BinaryIO, self._process.socket.makefile("rwb"))
+        self._channel = stream_of(self._process.socket)
         self._log_start = 0
 
     def prepare(self, order: Order) -> None:

@@ -88,7 +88,7 @@ class Pool:
             for kind in plans[-_MOST_IDLE_WITH_PLANS:]:
                 if kind.plan and kind.plan.is_worth_sharing and not self._idle_one(kind):
                     worker = Connection(kind.environment, dict(kind.variables))
-                    worker.prepare(Order(None, kind.plan))
+                    worker.prepare(Order(None, kind.plan, is_watched=True))
                     self._idle.append((kind, worker))
 
     def forget_imports(self) -> None:
@@ -110,7 +110,7 @@ class Pool:
             worker.close()
 
     def _with_shared_imports(self, job: Job[T], kind: _WorkerKind) -> Reply:
-        order, plan = Order(job, note_files=self.notes_files), self._plans.get(kind)
+        order, plan = Order(job, is_watched=self.notes_files), self._plans.get(kind)
         if plan and plan.is_worth_sharing:
             reply = self._run(replace(order, plan=plan), replace(kind, plan=plan))
             if not isinstance(reply.outcome, Exit):

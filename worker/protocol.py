@@ -4,9 +4,10 @@ They are pickled. Both ends are this copy of shardcheck, run by the same user on
 """
 
 import pickle
+import socket
 import time
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from ..support.errors import ShardcheckError
 from ..support.file_changes import Lookup
@@ -42,7 +43,8 @@ class Order:
     plan: Plan | None = None
     """The imports to make before the job, which is the same for all of a worker's orders."""
     record_imports: bool = False
-    note_files: bool = False
+    is_watched: bool = False
+    """If so, the job notes the files that it reads, and the worker prepares for the next."""
     made_at: float = field(default_factory=time.monotonic, init=False, compare=False)
     """By the machine's clock, which the worker shares."""
 
@@ -60,6 +62,10 @@ def encode(message: object) -> bytes:
 
 def decode(data: bytes) -> Any:
     return pickle.loads(data)
+
+
+def stream_of(connection: socket.socket) -> BinaryIO:
+    return cast(BinaryIO, connection.makefile("rwb"))
 
 
 def send(stream: BinaryIO, data: bytes) -> None:

@@ -3,18 +3,16 @@
 So each job has its own devices, settings and user's modules, and its crash is only a result.
 """
 
-import io
 import os
 import select
 import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import BinaryIO, NoReturn, cast
+from typing import NoReturn
 
 from ..lowering.jax_internals import newer_jax_explained
 from ..lowering.script import clock
@@ -23,40 +21,62 @@ from ..support.errors import BadInput, CompilerFailure, OwnFault, ShardcheckErro
 from ..support.files_read import FilesRead
 from ..support.import_hooks import distrust_stale_bytecode
 from ..support.user_code import SettingsChanged
+from .forks import Fork
 from .jobs.base import Job
-from .protocol import Answer, Exit, Order, Outcome, Reply, decode, encode, receive, send
+from .protocol import Answer, Order, Outcome, Reply, decode, encode, receive, send, stream_of
 from .sharing.plan import Plan
 from .sharing.recording import Recording
 from .sharing.replay import STRAYED, Replay
+from .users_output import UsersOutput
 
-_POLL_SECONDS = 0.2
-_child = 0
+# JAX imports these only when it first lowers.
+_LAZY_DIALECTS = ("jaxlib.mlir.dialects.mhlo", "jaxlib.mlir.dialects.builtin")
+_fork: Fork | None = None
 
 
 def serve(channel_descriptor: int, users_output: int, for_one_job: bool) -> NoReturn:
-    if not for_one_job:
-        signal.signal(signal.SIGTERM, _leave)
     native_log.worker_log = os.dup(2)
     distrust_stale_bytecode()
-    connection = socket.socket(fileno=channel_descriptor)
-    connection.set_inheritable(False)
-    channel = cast(BinaryIO, connection.makefile("rwb"))
-    replay = None
+    command = socket.socket(fileno=channel_descriptor)
+    command.set_inheritable(False)
     with suppress(ConnectionError):
-        while data := receive(channel):
-            order: Order = decode(data)
-            if for_one_job:
-                threading.Thread(target=_leave_with, args=(connection,), daemon=True).start()
-                send(channel, _answer(order, None, users_output))
-                break
-            if order.plan or (order.job and order.job.surroundings.needs_jax):
-                _import_what_jobs_share()
-            if order.plan and not replay:
-                replay = _replayed(order.plan)
-            if order.job:
-                answer = partial(_answer, order, replay, users_output)
-                _run_forked(answer, channel_descriptor, channel)
+        (_serve_one_job if for_one_job else _serve_in_forks)(command, users_output)
     _leave()
+
+
+def _serve_one_job(command: socket.socket, users_output: int) -> None:
+    channel = stream_of(command)
+    if data := receive(channel):
+        threading.Thread(target=_leave_with, args=(command,), daemon=True).start()
+        send(channel, _answer(decode(data), None, users_output))
+
+
+def _serve_in_forks(command: socket.socket, users_output: int) -> None:
+    global _fork
+    signal.signal(signal.SIGTERM, _leave)
+    channel, replay = stream_of(command), None
+    while data := receive(channel):
+        order: Order = decode(data)
+        if order.plan or (order.job and order.job.surroundings.needs_jax):
+            _import_what_jobs_share()
+        if order.plan and not replay:
+            replay = _replayed(order.plan)
+        answer = partial(_answer, replay=replay, users_output=users_output)
+        if order.job:
+            if _fork and _fork.has_ended():
+                _end_fork()
+            _fork = _fork or Fork(answer, command, is_ahead=False)
+            send(channel, _fork.reply_to(data))
+            _end_fork()
+        if order.is_watched and "jax" in sys.modules:
+            _fork = Fork(answer, command, is_ahead=True)
+
+
+def _end_fork() -> None:
+    global _fork
+    if _fork:
+        _fork.end()
+    _fork = None
 
 
 def _import_what_jobs_share() -> None:
@@ -66,6 +86,9 @@ def _import_what_jobs_share() -> None:
     from .reporting import import_rules
 
     import_rules()
+    for name in _LAZY_DIALECTS:
+        with suppress(ImportError):
+            import_module(name)
 
 
 def _replayed(plan: Plan) -> Replay:
@@ -76,65 +99,12 @@ def _replayed(plan: Plan) -> Replay:
         os._exit(STRAYED)
 
 
-def _run_forked(answer: Callable[[], bytes], descriptor: int, channel: BinaryIO) -> None:
-    global _child
-    reading, writing = os.pipe()
-    if not (_child := os.fork()):
-        try:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            os.close(descriptor)
-            with open(writing, "wb") as pipe:
-                send(pipe, answer())
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with open(reading, "rb") as pipe:
-        status = None
-        # Polled, since a process that the user's code forked may keep the pipe open.
-        while (
-            not (ready := select.select([descriptor, reading], [], [], _POLL_SECONDS)[0])
-            and status is None
-        ):
-            ended, code = os.waitpid(_child, os.WNOHANG)
-            status = code if ended else None
-        if descriptor in ready:
-            _leave()
-        if reply := receive(pipe) if ready else None:
-            send(channel, reply)
-    status = os.waitpid(_child, 0)[1] if status is None else status
-    _child = 0
-    if not reply:
-        send(channel, encode(Reply(Exit(os.waitstatus_to_exitcode(status)))))
-
-
-class _UsersOutput(io.TextIOWrapper):
-    """Knows whether a line is unfinished, as a progress bar's is when its script is stopped."""
-
-    def __init__(self, descriptor: int) -> None:
-        file = io.BufferedWriter(io.FileIO(descriptor, "w"))
-        super().__init__(file, errors="replace", line_buffering=True)
-        self._last = "\n"
-
-    @property
-    def mode(self) -> str:
-        return "w"
-
-    def write(self, text: str, /) -> int:
-        written = super().write(text)
-        self._last = text[-1:] or self._last
-        return written
-
-    def end_line(self) -> None:
-        if self._last != "\n":
-            self.write("\n")
-
-
 def _answer(order: Order, replay: Replay | None, users_output: int) -> bytes:
     assert order.job, "an order to get ready has no answer"
     clock.count_from(order.made_at)
     # What the user's code prints is for them to see, and is never part of a result.
-    sys.stdout = sys.stderr = output = _UsersOutput(users_output)
-    files = FilesRead() if order.note_files else None
+    sys.stdout = sys.stderr = output = UsersOutput(users_output)
+    files = FilesRead() if order.is_watched else None
     recording = Recording() if order.record_imports else None
     if replay:
         replay.start()
@@ -176,9 +146,6 @@ def _leave_with(command: socket.socket) -> None:
 
 def _leave(*_: object) -> NoReturn:
     """Ends the job and anything that it started, and then this process."""
-    if _child:
-        with suppress(OSError):
-            os.kill(_child, signal.SIGKILL)
-            os.waitpid(_child, 0)
+    _end_fork()
     os.killpg(0, signal.SIGKILL)
     os._exit(0)

@@ -68,6 +68,8 @@ class Replay:
         # It imports much that other targets do without.
         from ...lowering.script.sandbox import call_read_only, scratch_folder
 
+        # Each job would import this for itself.
+        import_module("...lowering.script.running", __package__)
         # A package may go on using the temporary files that it made.
         scratch = self._kept_until_exit.enter_context(scratch_folder())
         return call_read_only(lambda: self._import_all(plan), scratch)
