@@ -149,6 +149,46 @@ def test_a_later_import_sees_what_the_user_set_on_an_earlier_one(project, settin
     assert project.imports == 4
 
 
+NESTED = """
+import types
+settings = {"model": {"extra": 0}}
+options = types.SimpleNamespace(model=types.SimpleNamespace(extra=0))
+class Layer: EXTRA = 0
+class Slots: __slots__ = ("extra",)
+slots = Slots(); slots.extra = 0
+def _pair(extra=0):
+    def put(value): nonlocal extra; extra = value
+    return put, lambda: extra
+put, get = _pair()
+def total():
+    return settings["model"]["extra"] + options.model.extra + Layer.EXTRA + slots.extra + get()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "settings['model']['extra'] = 4",
+        "options.model.extra = 4",
+        "Layer.EXTRA = 4",
+        "slots.extra = 4",
+        "put(4)",
+    ],
+)
+def test_a_later_import_sees_a_setting_deep_in_an_earlier_one(project, setting):
+    (project.site / "framework.py").write_text(FRAMEWORK + NESTED)
+    (project.site / "layers.py").write_text("import framework; WIDTH = 1 + framework.total()")
+    harmless = "import framework\nclass Own(framework.Layer): EXTRA = 2\nimport layers"
+    project.write("layers.WIDTH", imports=harmless)
+    with Workers() as workers:
+        assert [project.summed(workers) for _ in range(3)] == ["f32[1]"] * 3
+        assert project.imports == 2
+        changed = f"import framework; framework.{setting}; import layers"
+        project.write("layers.WIDTH", imports=changed)
+        assert project.summed(workers) == "f32[5]"
+
+
 @contextmanager
 def watching(folder, *words):
     """Yields a function that waits for a run, and returns what it printed."""

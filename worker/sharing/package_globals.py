@@ -19,9 +19,15 @@ Container = dict[Any, Any] | list[Any] | set[Any]
 
 def containers_in(modules: Iterable[object]) -> list[Container]:
     """Returns the modules' namespaces, and the collections and objects' attributes among them."""
-    namespaces = [vars(each) for each in modules if isinstance(each, ModuleType)]
+    namespaces = namespaces_of(modules)
     found = [*namespaces, *(each for names in namespaces for each in _containers_among(names))]
     return list({id(each): each for each in found}.values())
+
+
+def namespaces_of(modules: Iterable[object]) -> list[dict[str, Any]]:
+    """Leaves out the user's script, which `multiprocessing` adds under a second name."""
+    namespaces = (vars(each) for each in modules if isinstance(each, ModuleType))
+    return [each for each in namespaces if each.get("__name__") != "__main__"]
 
 
 def _containers_among(namespace: dict[str, Any]) -> Iterator[Container]:
@@ -46,14 +52,13 @@ class PackageGlobals:
     def remember(self, new: Iterable[Container]) -> None:
         """Called after each import, with the containers that it added."""
         self._containers += new
-        # An installed program, which nobody edits, is spared the cost.
-        self._copies = [each.copy() for each in self._containers] if _returns_to_user() else []
+        self._copies = [each.copy() for each in self._containers] if returns_to_user() else []
 
     def have_changed(self) -> bool:
-        return any(map(_differs, self._copies, self._containers))
+        return any(map(differs, self._copies, self._containers))
 
 
-def _differs(old: Container, new: Container) -> bool:
+def differs(old: Container, new: Container) -> bool:
     if len(old) == len(new) and all(map(is_, _values(old), _values(new))):
         return False
     return _settings(old) != _settings(new)
@@ -63,7 +68,7 @@ def _values(container: Container) -> Iterable[object]:
     return container.values() if isinstance(container, dict) else container
 
 
-def _settings(container: Container) -> set[tuple[int, int]]:
+def _settings(container: Container) -> list[tuple[int, int]]:
     """Returns the identities of its entries, less those that only defining or importing adds.
 
     A library registers the user's classes, and a lazy package gains its submodules.
@@ -71,14 +76,15 @@ def _settings(container: Container) -> set[tuple[int, int]]:
     entries = (
         container.items() if isinstance(container, dict) else zip(container, container, strict=True)
     )
-    return {
+    return [
         (id(key), id(value))
         for key, value in list(entries)
         if not isinstance(key, type) and not issubclass(type(value), ModuleType)
-    }
+    ]
 
 
-def _returns_to_user() -> bool:
+def returns_to_user() -> bool:
+    """Whether the user's code made this import. An installed program is spared the comparisons."""
     for frame in callers():
         top = str(frame.f_globals.get("__name__")).partition(".")[0]
         file = frame.f_code.co_filename

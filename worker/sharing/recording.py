@@ -14,7 +14,7 @@ from ...support import package
 from ...support.installed import is_users
 from .interception import intercept_imports, modules_added_since
 from .observations import Observations, Observer
-from .package_globals import PackageGlobals, containers_in
+from .package_globals import PackageGlobals, containers_in, returns_to_user
 from .plan import Import, Plan
 from .state import changes, current_state
 
@@ -71,7 +71,9 @@ class Recording:
         )
         if not self._has_stopped:
             seconds = time.perf_counter() - start
-            self._imports.append(Import(name, settings, observations, folder, arguments, seconds))
+            self._imports.append(
+                Import(name, settings, observations, folder, arguments, seconds, returns_to_user())
+            )
             self._globals.remember(containers_in(modules_added_since(known).values()))
         return module
 

@@ -13,8 +13,9 @@ from ...support import import_hooks
 from ...support.installed import is_users
 from .aliases import Alias, aliases_in
 from .interception import intercept_imports, modules_added_since
+from .nested_state import NestedState, holders_in
 from .observations import are_still_true
-from .package_globals import Container, PackageGlobals, containers_in
+from .package_globals import Container, PackageGlobals, containers_in, returns_to_user
 from .plan import Import, Plan, State
 from .state import apply, changes, current_state
 
@@ -36,6 +37,7 @@ class _Hidden:
     effects: State
     aliases: list[Alias]
     containers: list[Container]
+    holders: list[object]
 
 
 class Replay:
@@ -46,14 +48,19 @@ class Replay:
         added = self._import_confined(plan) if plan.is_of_a_script else self._import_all(plan)
         apply(changes(current_state(), _with(current_state(), self._base, {})))
         aliases = aliases_in([modules for _, modules, _ in added])
+        # No shared import comes after the last, so the user may change its modules freely.
+        is_watched = any(each.is_users for each in plan.imports)
+        watched = [modules if is_watched else {} for _, modules, _ in added[:-1]]
+        holders = holders_in([*watched, {}])
         self._waiting = deque[_Hidden]()
-        for (planned, modules, effects), own in reversed(list(zip(added, aliases, strict=True))):
-            containers = containers_in(modules.values())
-            hidden = _Hidden(planned, modules, _hide(modules), effects, own, containers)
+        for planned, modules, effects in reversed(added):
+            containers, own = containers_in(modules.values()), aliases.pop()
+            attributes = _hide(modules)
+            hidden = _Hidden(planned, modules, attributes, effects, own, containers, holders.pop())
             self._waiting.appendleft(hidden)
         self._packages = {n.partition(".")[0] for each in self._waiting for n in each.modules}
         self._checked_folders: set[str] = set()
-        self._globals = PackageGlobals()
+        self._globals, self._nested = PackageGlobals(), NestedState()
 
     def _import_all(self, plan: Plan) -> list[_Added]:
         added: list[_Added] = []
@@ -95,6 +102,8 @@ class Replay:
             or not hidden.modules.keys().isdisjoint(sys.modules)  # The job has stubbed one.
             or self._is_shadowed()
             or self._globals.have_changed()
+            or returns_to_user() != hidden.planned.is_users
+            or (not self._waiting and self._nested.has_changed())
         ):
             _stray()
         sys.modules.update(hidden.modules)
@@ -106,6 +115,7 @@ class Replay:
             alias.follow_replacement()
         if self._waiting:
             self._globals.remember(hidden.containers)
+            self._nested.remember(hidden.holders)
         return sys.modules[name]
 
     def _unplanned(self, load: Callable[[], Any]) -> Any:
