@@ -136,8 +136,8 @@ def compare(before: Side, after: Side, margin: float = DEFAULT_MARGIN) -> Differ
         structs.replace(row, name=old_names.argument(row.name)) for row in before.record.arguments
     )
     shardings = [
-        *_sharding_changes(arguments, after.record.arguments),
-        *_sharding_changes(before.record.results, after.record.results),
+        *_sharding_changes(arguments, after.record.arguments, lacking),
+        *_sharding_changes(before.record.results, after.record.results, lacking),
     ]
     peak = _estimate(old.peak_bytes, new.peak_bytes, margin, _LEAST_BYTES)
     flops = _estimate(old.flops, new.flops, margin, _LEAST_FLOPS)
@@ -299,9 +299,9 @@ def _pair(
 
 
 def _sharding_changes(
-    before: Iterable[TensorRow], after: Iterable[TensorRow]
+    before: Iterable[TensorRow], after: Iterable[TensorRow], lacking: dict[str, str]
 ) -> list[ShardingChange]:
-    old, new = _layouts(before), _layouts(after)
+    old, new = (_layouts(formats.without(row, lacking) for row in side) for side in (before, after))
     changes: list[ShardingChange] = []
     for key, (name, _) in (old | new).items():
         was, now = (side[key][1] if key in side else None for side in (old, new))

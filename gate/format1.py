@@ -108,7 +108,8 @@ def _completed(old: Iterable[TensorRow], current: Iterable[TensorRow]) -> Counte
     completed = Counter[TensorRow]()
     for row in old:
         like = by_name.get(dotted(row.name), row)
-        completed[replace(row, donated=like.donated, memory_kind=like.memory_kind)] += 1
+        recorded = ("name", "type", "sharding", "unreduced")
+        completed[replace(like, **{name: getattr(row, name) for name in recorded})] += 1
     return completed
 
 

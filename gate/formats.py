@@ -4,6 +4,7 @@ To add a fact, give it a field with a default in record.py, raise `FORMAT`, and 
 """
 
 import re
+from functools import cache
 from typing import TypeVar
 
 from msgspec import Struct, structs
@@ -12,7 +13,7 @@ Holder = TypeVar("Holder", bound=Struct)
 
 FORMAT = 3
 BRANCH_TESTS = "branch_tests"
-"""The one fact that is no field: it is a part of each text that names a branch."""
+"""The one fact that is no field: it is a part of each text that names a branch or a loop."""
 
 # By format: each field of a record, of its summary or of its rows, with its name for people.
 _ADDED = {
@@ -23,8 +24,9 @@ _ADDED = {
         "loop_trips": "loop trips",
         "compiler_options": "compiler options",
         "dimensions": "the dimensions of merged reduce-scatters",
+        "memory_layout": "layouts",
         "asynchronous": "which collectives are asynchronous",
-        BRANCH_TESTS: "the tests of branches",
+        BRANCH_TESTS: "the tests of branches and loops",
     },
 }
 # format1.py migrates these, since format 1 also wrote other facts differently.
@@ -34,6 +36,7 @@ _ADDED_IN_2 = (
 )
 _TEST = re.compile(r"\(if [^()]*\)|, if [^()]*")
 _NUMBER_BESIDE_A_TEST = re.compile(r"(?<=\bbranch) [0-9]+(?=\((?:[^()]*, )?if )")
+_fields_of = cache(structs.fields)
 
 
 def lacking_in(format: int) -> dict[str, str]:
@@ -49,14 +52,13 @@ def describe_lacking(format: int) -> str:
 
 def defaults_of(holder: type[Struct], lacking: dict[str, str]) -> dict[str, object]:
     """The lacking fields of a struct, each with the value that a golden without it reads as."""
-    fields = (each for each in structs.fields(holder) if each.name in lacking)
-    return {each.name: each.default for each in fields}
+    return {each.name: each.default for each in _fields_of(holder) if each.name in lacking}
 
 
 def without(holder: Holder, lacking: dict[str, str]) -> Holder:
-    return structs.replace(holder, **defaults_of(type(holder), lacking))
+    return structs.replace(holder, **defaults_of(type(holder), lacking)) if lacking else holder
 
 
 def comparable_branches(text: str, lacking: dict[str, str]) -> str:
-    """Names each branch in `text` by its test if both sides record that, or else by its number."""
+    """Names each branch in `text` by its test, or leaves the tests out if a side lacks them."""
     return (_TEST if BRANCH_TESTS in lacking else _NUMBER_BESIDE_A_TEST).sub("", text)

@@ -17,6 +17,8 @@ from .formats import FORMAT
 
 Natural = Annotated[int, Meta(ge=0)]
 _CONDITION = re.compile(r" x (?:while|branch ([0-9]{1,9}))(?:\(((?:limit|using|if) [^()]+)\))?")
+_DUMPING = "xla_dump_"
+"""These options name folders on one machine, and change nothing that runs."""
 _TEST = re.compile(r"(?:^|, )if ")
 Frequency = Annotated[str, Meta(pattern=rf"^(\?|[0-9]{{1,19}}({_CONDITION.pattern})+)$")]
 
@@ -116,12 +118,13 @@ class TensorRow(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     unreduced: tuple[str, ...] = ()
     donated: bool = False
     memory_kind: str = DEVICE_MEMORY
+    memory_layout: str = ""
 
     def as_tensor(self) -> Tensor:
         sharding = None if self.sharding == "?" else [list(axes) for axes in self.sharding]
-        return Tensor(
-            self.name, self.type, sharding, 0, self.unreduced, self.donated, self.memory_kind
-        )
+        fields = structs.asdict(self)
+        fields.update(sharding=sharding, bytes_per_device=0)
+        return Tensor(**fields)
 
 
 class Summary(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -169,7 +172,9 @@ class Record(Struct, frozen=True):
             kernel_elements=tuple(work.kernel_elements.items()) if work else (),
             loop_trips=work.loop_trips if work else 0,
             offloaded_bytes=work.offloaded_bytes if work else 0,
-            compiler_options=report.compiler_options,
+            compiler_options=tuple(
+                each for each in report.compiler_options if not each.startswith(_DUMPING)
+            ),
             parameters=ranges.fold_names(split_name(each.name)[0] for each in report.arguments),
             scopes=ranges.fold_names(report.scopes),
         )
@@ -209,4 +214,5 @@ def _tensor_rows(tensors: Sequence[Tensor]) -> Iterator[TensorRow]:
         # A file may give several arguments one name, and their order then tells them apart.
         name = each.name if seen[each.name] == 1 else f"{each.name}#{seen[each.name]}"
         sharding = "?" if each.sharding is None else tuple(map(tuple, each.sharding))
-        yield TensorRow(name, each.type, sharding, each.unreduced, each.donated, each.memory_kind)
+        row = TensorRow(**{field: getattr(each, field) for field in TensorRow.__struct_fields__})
+        yield structs.replace(row, name=name, sharding=sharding)

@@ -16,6 +16,7 @@ class Slot:
     declared: bool
     donated: bool = False
     memory_kind: str = DEVICE_MEMORY
+    memory_layout: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Facts:
     propagate_to_arguments: tuple[bool, ...] | None = None
     propagate_to_results: tuple[bool, ...] | None = None
     xla_options: tuple[str, ...] = ()
-    """The `compiler_options` of the user's `jax.jit`, as K=V."""
+    """The `compiler_options` of the user's `jax.jit` that this compiler reads, as K=V."""
+    stated_options: tuple[str, ...] = ()
+    """All of those options, with those that only a TPU's compiler reads."""
     has_named_shardings: bool = False
     """Whether a file's HLO shardings name their mesh."""
     fingerprint: str | None = None

@@ -16,7 +16,7 @@ from .groups import Groups
 from .location import Location
 from .mesh import Axis, Mesh
 from .sharding import Annotation, Sharding
-from .types import TensorType
+from .types import DEVICE_MEMORY, TensorType
 
 COLLECTIVE_KINDS = (
     "all_gather",
@@ -236,6 +236,11 @@ class Op(_Node, eq=False):
     def backend_config(self) -> bytes:
         """What the back end is told about the op, or has noted about it, as text."""
         return b""
+
+    @property
+    def memory_kind(self) -> str:
+        """Where its first result lies. Only a back end's final module says so."""
+        return DEVICE_MEMORY
 
     @property
     def known_trips(self) -> int | None:

@@ -13,7 +13,7 @@ from .hlo import proto as hlo_proto
 from .hlo.reader import read_hlo
 from .hlo.to_mlir import hlo_to_mlir
 from .mlir.attributes import tensor_type
-from .mlir.reader import read_mlir
+from .mlir.reader import memory_layout, read_mlir
 from .mlir_symbols import Symbols, meshes_in, signature
 from .program import Program
 from .sharded_graph import Port
@@ -74,6 +74,7 @@ class Module:
                     each.is_annotated,
                     each.is_donated,
                     each.memory_kind,
+                    memory_layout(each),
                 )
                 for each in entries
             )
@@ -115,6 +116,7 @@ def _named(ports: list[Port], slots: tuple[Slot, ...] | None) -> list[Port]:
             declared=slot.declared,
             donated=slot.donated,
             memory_kind=slot.memory_kind,
+            memory_layout=slot.memory_layout,
         )
         for port, slot in pairs
     ]

@@ -28,6 +28,8 @@ class Port:
     donated: bool = False
     """Whether a result may reuse this argument's buffer."""
     memory_kind: str = DEVICE_MEMORY
+    memory_layout: str = ""
+    """As the program asks for it, as in `{0,1}` or `auto`; empty for the default."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ def from_lowered(lowered: Any, options: CompileOptions | None = None) -> Module:
         has_placements=any(mark.encode() in code for mark in (PLACEMENT_CALL, COMPUTE_ATTRIBUTE)),
         stacked_partial_sums=tuple(stacked_partial_sums(lowered, symbols)),
         xla_options=tuple(each for each in xla_options if each not in unused),
+        stated_options=xla_options,
         notes=tuple(_notes(lowered, options, unused)),
     )
     return Module(mlir, facts, owner=lowered)

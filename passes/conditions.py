@@ -19,7 +19,7 @@ class Condition:
     bound: str = ""
     """What is static about the decision, as in `limit 128` or `using 50`."""
     test: str = ""
-    """When the branch runs, as in `== 0`; empty if an index chooses it."""
+    """When it runs, as in `== 0`; empty if an index or one counter decides."""
 
     def __str__(self) -> str:
         name = "while" if self.branch is None else f"branch {self.branch}"

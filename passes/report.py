@@ -36,6 +36,8 @@ class Tensor:
     memory_kind: str = DEVICE_MEMORY
     follows_mesh: bool = True
     """False if it lies on another mesh than the report's, or on the devices in another order."""
+    memory_layout: str = ""
+    """As the program asks for it, as in `{0,1}` or `auto`; empty for the default."""
 
     @property
     def layout(self) -> str:
@@ -47,6 +49,8 @@ class Tensor:
             words.append("donated")
         if self.memory_kind != DEVICE_MEMORY:
             words.append(f"in {self.memory_kind}")
+        if self.memory_layout:
+            words.append(f"layout={self.memory_layout}")
         return " ".join(words)
 
 

@@ -46,6 +46,10 @@ class HloOp(Op, eq=False):
         return self.native.comparison_direction
 
     @property
+    def memory_kind(self) -> str:
+        return hlo_attributes.memory_kinds(self.native.shape)[0]
+
+    @property
     def known_trips(self) -> int | None:
         found = re.search(rb'"known_trip_count":\s*\{\s*"n":\s*"?(\d+)', self.backend_config)
         return int(found[1]) if found else None

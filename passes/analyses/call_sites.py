@@ -1,6 +1,6 @@
 """Describes each place from which a collective runs: how often, and with which arguments."""
 
-from ...ir.branch_tests import describe_test
+from ...ir.branch_tests import describe_branch_test, describe_loop_test
 from ...ir.collective import Collective
 from ...ir.deciding_constants import describe_branching
 from ...ir.graph import Body, Op, Value
@@ -34,10 +34,11 @@ class Conditions:
         assert owner, "only a loop or a branch decides"
         number = self._numbers.setdefault(owner, len(self._numbers))
         if owner.kind == "while":
-            return Condition(number, bound=describe_limits(self._program.loops.of(owner)))
+            loop = self._program.loops.of(owner)
+            return Condition(number, None, describe_limits(loop), describe_loop_test(loop))
         if owner.kind == "case":
             values, branch = self._program.device_values, owner.bodies.index(body)
-            test = describe_test(owner, branch, values)
+            test = describe_branch_test(owner, branch, values)
             return Condition(number, branch, describe_branching(owner, values), test)
         return Condition(number)
 

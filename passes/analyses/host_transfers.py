@@ -17,7 +17,8 @@ from .memory.buffers import is_on_host
 from .memory.opaque import destination
 
 _CALLBACK = re.compile(r"xla_\w*python_\w*callback")
-_CALLING_BACK = re.compile(r"debug_print|\w+_callback")
+_FINAL_MOVES = ("copy", "copy_start", "slice", "dynamic_slice", "dynamic_update_slice")
+"""What back ends turn placements into."""
 _HOST_OPS = ("custom_call", "send", "recv", "infeed", "outfeed")
 
 
@@ -47,8 +48,8 @@ def host_transfers(module: Module) -> tuple[CollectiveFact, ...]:
 def _callbacks(program: Program) -> Iterator[_HostTransfer]:
     """A callback is a custom call on a CPU or a GPU, and sends and receives on a TPU."""
     for op in program.ops_of(_HOST_OPS):
-        primitive = op.location.primitive
-        kind = primitive if _CALLING_BACK.fullmatch(primitive) else "callback"
+        primitive = op.location.primitive.replace("debug_print", "debug_callback")
+        kind = primitive if primitive.endswith("_callback") else "callback"
         if op.kind in ("infeed", "outfeed"):
             yield _HostTransfer(op.kind, op, op.operands, op.results)
         elif op.kind == "send" and op.has_side_effect:
@@ -63,16 +64,19 @@ def _callbacks(program: Program) -> Iterator[_HostTransfer]:
 
 def _moves(program: Program) -> Iterator[_HostTransfer]:
     """A placement of a value that is already in that kind of memory moves nothing."""
-    placements = [op for op in program.ops_of(["custom_call", "copy"]) if destination(op)]
-    if not placements:
-        return
+    placed = {op: destination(op) for op in program.ops_of(["custom_call", "copy"])}
+    if program.stage == "optimized":
+        placed |= {op: op.memory_kind for op in program.ops_of(_FINAL_MOVES)}
+    to_host = {op for op, memory in placed.items() if memory not in (None, DEVICE_MEMORY)}
     on_host = [port.value for port in program.arguments if is_on_host(port)]
-    on_host += (op.results[0] for op in placements if destination(op) != DEVICE_MEMORY)
-    from_host = {op for _, op in uses(on_host, lambda op: destination(op) is None)}
-    for op in placements:
-        if (destination(op) == DEVICE_MEMORY) == (op in from_host):
-            kind = "load_from_host" if op in from_host else "move_to_host"
-            yield _HostTransfer(kind, op, op.results, ())
+    on_host += (op.results[0] for op in to_host)
+    from_host = {op for _, op in uses(on_host, lambda op: not placed.get(op))}
+    for op in filter(placed.get, placed):
+        if op.kind == "dynamic_update_slice" and op in to_host:
+            yield _HostTransfer("move_to_host", op, op.operands[1:2], ())
+        elif (op in to_host) != (op in from_host):
+            kind = "move_to_host" if op in to_host else "load_from_host"
+            yield _HostTransfer(kind, op, op.results[:1], ())
 
 
 def _computed_on_the_host(program: Program) -> Iterator[_HostTransfer]:
@@ -136,4 +140,6 @@ def _fact(program: Program, transfer: _HostTransfer) -> CollectiveFact:
 
 
 def _data(values: Iterable[Value]) -> list[Value]:
-    return [value for value in values if value.type.dtype != "token"]
+    """The tensors among `values`, in an order that does not depend on a function's parameters."""
+    tensors = (value for value in values if value.type.dtype != "token")
+    return sorted(tensors, key=lambda value: (value.type.dtype, value.type.elements))

@@ -60,7 +60,7 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
     dependent = backend_dependent_ops(module)
     if module.facts.is_backend_assumed:
         _check_policies_can_judge(options.forbid_gather, dependent, outcome.findings)
-    backend = module.facts.backend
+    backend, transfers = module.facts.backend, host_transfers(module)
     return Report(
         schema=SCHEMA,
         module=program.name,
@@ -93,7 +93,7 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         hardware=options.hardware,
         memory=module.facts.memory,
         notes=[*module.facts.notes, *caveats(program), *not_run_notes(outcome.not_run)],
-        scopes=_scopes(program) if options.scopes else (),
+        scopes=_scopes(program, transfers) if options.scopes else (),
         device_order=program.device_order,
         groupings=physical_groupings(program),
         file=program.file,
@@ -105,8 +105,8 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         is_backend_assumed=module.facts.is_backend_assumed,
         may_be_unpartitioned=module.facts.may_be_unpartitioned,
         backend_dependent_ops=tuple(dependent),
-        host_transfers=host_transfers(module),
-        compiler_options=tuple(sorted(module.facts.xla_options)),
+        host_transfers=transfers,
+        compiler_options=tuple(sorted(module.facts.stated_options)),
         unsettled_shardings=unsettled_shardings(module),
     )
 
@@ -135,9 +135,12 @@ def _check_counts(program: Program, collectives: list[CollectiveFact], work: Wor
         )
 
 
-def _scopes(program: Program) -> tuple[str, ...]:
+def _scopes(program: Program, transfers: Sequence[CollectiveFact]) -> tuple[str, ...]:
+    """A transfer's scope may have no op left, since the CPU's compiler drops loads."""
     locations = {op.location.name: op.location for op in program.ops}
-    return tuple(dict.fromkeys(each.scope for each in locations.values() if each.scope))
+    return tuple(
+        dict.fromkeys(each.scope for each in (*locations.values(), *transfers) if each.scope)
+    )
 
 
 def caveats(program: Program) -> list[str]:
@@ -189,4 +192,5 @@ def _tensor(program: Program, port: Port) -> Tensor:
         port.donated,
         port.memory_kind,
         follows_mesh(program, port),
+        port.memory_layout,
     )

@@ -220,6 +220,7 @@ def test_damaged_facts_name_their_place(facts, old, new, cause):
         {"results": ["f32[8,32]"]},
         {"executions": 2},
         {"in_loop": True},
+        {"asynchronous": True},
         {"phase": "backward"},
         {"scope": "head"},
         {"argument": "params[1]['w']"},

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import P, lax
-from jax.experimental import compute_on, io_callback
+from jax.experimental import compute_on, io_callback, layout
 from jax.sharding import Mesh, NamedSharding
 
 FAULTS, HARMLESS = {}, {}
@@ -579,6 +579,16 @@ def loaded_value_put_again(edited):
     return loading(lambda x, w: x * (load(load(w)) if edited else load(w)))
 
 
+@harmless
+def scope_of_a_load_renamed(edited):
+    def f(x, w):
+        with scope("fetch" if edited else "load"):
+            w = load(w)
+        return x * w
+
+    return loading(f)
+
+
 @fault
 def computed_on_the_host(edited):
     place = getattr(compute_on, "compute_on2", compute_on.compute_on)
@@ -736,5 +746,67 @@ def row_by_row(edited):
 
 @fault
 def compiler_option_added(edited):
-    options = {"xla_gpu_enable_latency_hiding_scheduler": False} if edited else {}
+    options = {"xla_tpu_enable_latency_hiding_scheduler": False} if edited else {}
     return jax.jit(jnp.sin, compiler_options=options), (array(SQUARE, "x"),)
+
+
+@fault
+def layout_of_an_argument(edited):
+    order = layout.Layout((1, 0) if edited else (0, 1))
+    placed = layout.Format(order, NamedSharding(line(), ROWS))
+    return jax.jit(jnp.sin, in_shardings=placed), (jax.ShapeDtypeStruct(SQUARE, jnp.float32),)
+
+
+@fault
+def matmul_as_a_sum_of_products(edited):
+    return narrow_matmul(lambda x, w: (x[:, :, None] * w).sum(1) if edited else x @ w)
+
+
+@harmless
+def normalisation_added(edited):
+    def f(x, w):
+        return (jax.nn.standardize(x) * w[0] if edited else x) @ w
+
+    return narrow_matmul(f)
+
+
+@fault
+def early_exit_dropped(edited):
+    def f(limit, x):
+        def goes_on(state):
+            return state[0] < limit if edited else (state[0] < limit) & (state[1][0, 0] != 0)
+
+        return lax.while_loop(goes_on, lambda state: (state[0] + 1, total(state[1])), (0, x))[1]
+
+    return manual(f, (P(), ROWS)), (array((), dtype=jnp.int32), array(SQUARE, "x"))
+
+
+def converging(goes_on):
+    return on_rows(lambda x: lax.while_loop(lambda x: goes_on(x.max()), total, x))
+
+
+@fault
+def tolerance_test_reversed(edited):
+    return converging(lambda error: error < 1e-3 if edited else error > 1e-3)
+
+
+@harmless
+def tolerance_test_respelled(edited):
+    return converging(lambda error: ~(error <= 1e-3) if edited else error > 1e-3)
+
+
+@harmless
+def flag_negated_and_swapped(edited):
+    return choosing(lambda step, _: step.astype(bool) ^ True if edited else step != 0, edited)
+
+
+@harmless
+def print_as_a_callback(edited):
+    def f(x):
+        if edited:
+            jax.debug.callback(print, x[0], x[0, 0])
+        else:
+            jax.debug.print("{} {}", x[0, 0], x[0])
+        return x
+
+    return on_rows(f)

@@ -13,7 +13,7 @@ from ..memory.opaque import about_each, dynamic_shapes
 from .flops import MAY_COMPUTE, flops_of, operand_dtype
 from .memory_traffic import memory_traffic
 from .offloading import offloaded_bytes
-from .other_work import SORTS, elements_of, kernel_name, loop_trips
+from .other_work import MAY_BE_COSTLY, elements_of, kernel_name, loop_trips
 from .precision import split_by_type
 
 _RECOMPUTED = "rematted_computation"
@@ -70,7 +70,7 @@ class _FlopCounter:
             op = kernel.op
             if op.kind in MAY_COMPUTE or "." in op.kind:
                 self._add_op(op, total)
-            elif op.kind in SORTS:
+            elif op.kind in MAY_BE_COSTLY:
                 self._add_kernel(op)
             elif op.bodies:
                 self._add_bodies(op, [self.of_body(each) for each in body.inner[op]], total)
