@@ -7,7 +7,9 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 from harness import environment, resolved, run
@@ -215,6 +217,35 @@ def watching(folder, *words):
     # Every worker inherits the pipe, so it ends only when the last of them has gone.
     reader.join(30)
     assert not reader.is_alive()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_fork_that_dies_while_it_waits_costs_no_run(project):
+    project.write("os.getppid()", imports="")
+    with Workers.kept(), Workers() as workers:
+        worker = int(project.summed(workers).removeprefix("f32[").removesuffix("]"))
+        # The last job's fork may still be there, and the next one may not be yet.
+        for _ in range(100):
+            for child in children_of(worker):
+                with suppress(ProcessLookupError):
+                    os.kill(child, signal.SIGKILL)
+            time.sleep(0.3)
+            if "Z" in children_of(worker).values():
+                break
+        assert list(children_of(worker).values()) == ["Z"]
+        assert project.summed(workers) == f"f32[{worker}]"
+
+
+def children_of(process):
+    """The state of each child, by its id."""
+    children = {}
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            state, parent, *_ = file.read_text().rpartition(")")[2].split()
+            if int(parent) == process:
+                children[int(file.parent.name)] = state
+    return children
 
 
 def result(printed):
