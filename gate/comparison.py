@@ -13,7 +13,7 @@ from ..support.names import dotted, natural_order
 from . import format1, formats
 from .difference import DEFAULT_MARGIN, Change, Difference, Estimate, ShardingChange
 from .record import CollectiveRow, Record, Summary, TensorRow, at_each_call_site
-from .renames import Names, common_names
+from .renames import Names, common_names, renamed_axes, with_axes_renamed
 
 # Below these, a change is a few small temporaries, whatever share of a small program it is.
 _LEAST_BYTES, _LEAST_FLOPS, _LEAST_ELEMENTS, _LEAST_TRIPS = 1 << 20, 1e6, 1e5, 100
@@ -118,6 +118,16 @@ def notes_on(report: Report) -> list[str]:
 
 def compare(before: Side, after: Side, margin: float = DEFAULT_MARGIN) -> Difference:
     check_margin(margin)
+    if renames := renamed_axes(before.record.summary, after.record.summary):
+        # If anything else changed too, each side is shown with its own axes.
+        renamed = Side.of_record(before.label, with_axes_renamed(before.record, renames))
+        found = _compare(renamed, after, margin)
+        if found.only_saves or not found.differs:
+            return replace(found, meshes=(dict(before.record.summary.mesh), found.meshes[1]))
+    return _compare(before, after, margin)
+
+
+def _compare(before: Side, after: Side, margin: float) -> Difference:
     lacking = formats.lacking_in(min(side.record.summary.format for side in (before, after)))
     old, new = (formats.without(side.record.summary, lacking) for side in (before, after))
     old_names, new_names = common_names(old, new)

@@ -160,7 +160,7 @@ class Record(Struct, frozen=True):
 
     @classmethod
     def of(cls, report: Report) -> "Record":
-        totals, work = report.totals, report.work
+        totals, work, workload = report.totals, report.work, report.workload
         summary = Summary(
             mesh=tuple(report.mesh.items()),
             device_order=describe_order(report.device_order),
@@ -168,9 +168,9 @@ class Record(Struct, frozen=True):
             peak_bytes=totals.peak_bytes,
             flops=totals.flops,
             conditional_flops=tuple(work.conditional_flops.items()) if work else (),
-            flops_by_precision=tuple(work.flops_by_precision.items()) if work else (),
-            kernel_elements=tuple(work.kernel_elements.items()) if work else (),
-            loop_trips=work.loop_trips if work else 0,
+            flops_by_precision=tuple(workload.flops_by_precision.items()),
+            kernel_elements=tuple(workload.kernel_elements.items()),
+            loop_trips=workload.loop_trips,
             offloaded_bytes=work.offloaded_bytes if work else 0,
             compiler_options=tuple(
                 each for each in report.compiler_options if not each.startswith(_DUMPING)

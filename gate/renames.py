@@ -1,15 +1,18 @@
-"""Sees through parameters that were renamed, and scopes that were renamed, added or removed.
+"""Sees through renamed parameters and axes, and scopes that were renamed, added or removed.
 
 A name is taken as renamed only if a new one stands at its place in the program's order. What the
 name covers plays no part, so a rename cannot hide a collective that moved or a swapped sharding.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from msgspec.structs import replace
+
 from .ranges import unfold_names
-from .record import Summary, split_name
+from .record import CollectiveRow, Record, Summary, TensorRow, split_name
 
 ScopePath = tuple[str, ...]
 
@@ -35,6 +38,35 @@ def common_names(before: Summary, after: Summary) -> tuple[Names, Names]:
         return Names(parameters, {}), Names({}, {})
     old, new = _common_scopes(unfold_names(before.scopes), unfold_names(after.scopes))
     return Names(parameters, old), Names({}, new)
+
+
+def renamed_axes(before: Summary, after: Summary) -> dict[str, str]:
+    return _renames(list(dict(before.mesh)), list(dict(after.mesh)))
+
+
+def with_axes_renamed(record: Record, renames: dict[str, str]) -> Record:
+    def axes(names: Iterable[str]) -> tuple[str, ...]:
+        parts = (name.partition(":(") for name in names)
+        return tuple(renames.get(name, name) + mark + rest for name, mark, rest in parts)
+
+    def collective(row: CollectiveRow) -> CollectiveRow:
+        before, words, order = row.groups.partition("ordered by ")
+        return replace(
+            row, axes=axes(row.axes), groups=before + words + ",".join(axes(order.split(",")))
+        )
+
+    def tensor(row: TensorRow) -> TensorRow:
+        sharding = "?" if row.sharding == "?" else tuple(map(axes, row.sharding))
+        return replace(row, sharding=sharding, unreduced=axes(row.unreduced))
+
+    mesh = tuple((renames.get(name, name), size) for name, size in record.summary.mesh)
+    return replace(
+        record,
+        summary=replace(record.summary, mesh=mesh),
+        collectives=Counter(map(collective, record.collectives.elements())),
+        arguments=Counter(map(tensor, record.arguments.elements())),
+        results=Counter(map(tensor, record.results.elements())),
+    )
 
 
 def _renames(before: Sequence[str], after: Sequence[str]) -> dict[str, str]:

@@ -82,8 +82,14 @@ class Work:
     """The FLOPs in each kind of branch or loop that the data decides, as in `while(limit 128)`."""
     offloaded_bytes: int = 0
     """What `jax.device_put` and checkpoint policies move to the host's memory."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The work of a step by what decides its speed. Every branch counts, under its own name."""
+
     flops_by_precision: dict[str, int] = field(default_factory=dict[str, int])
-    """The FLOPs of every branch, by type, precision and place, as in `f32 highest in while`."""
+    """By type, precision and place, as in `f32 highest in while`."""
     kernel_elements: dict[str, int] = field(default_factory=dict[str, int])
     """The elements that sorts, FFTs and kernels with no cost estimate handle, by name and place."""
     loop_trips: int = 0

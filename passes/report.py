@@ -14,7 +14,7 @@ from ..ir.types import DEVICE_MEMORY
 from .backend_dependent_op import BackendDependentOp
 from .conditions import Amount, Condition, costliest_path
 from .finding import Finding
-from .footprint import MemoryPeak, Work
+from .footprint import MemoryPeak, Work, Workload
 from .step_time import StepTime
 
 SCHEMA = 1
@@ -258,6 +258,7 @@ class Report:
     may_be_unpartitioned: bool = False
     """Whether a file is only guessed to be partitioned."""
     backend_dependent_ops: tuple[BackendDependentOp, ...] = ()
+    workload: Workload = field(default_factory=Workload)
     host_transfers: tuple[CollectiveFact, ...] = ()
     """Callbacks, moves to and from the host's memory, and what is computed on the host."""
     compiler_options: tuple[str, ...] = ()

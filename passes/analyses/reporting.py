@@ -11,7 +11,7 @@ from ...ir.stage import BEFORE_PARTITIONING
 from ...support.errors import BadInput
 from ...support.names import matches
 from ..backend_dependent_op import BackendDependentOp
-from ..footprint import Work
+from ..footprint import Work, Workload
 from ..options import CheckOptions
 from ..report import (
     SCHEMA,
@@ -36,6 +36,7 @@ from .sharding_origins import origins_of_collectives
 from .step_time import step_time
 from .unsettled_shardings import unsettled_shardings
 from .work.count import count_work
+from .work.workload import workload_of
 
 _LARGEST_COUNT = 2**63 - 1
 
@@ -54,7 +55,8 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
     matmuls, doubt = find_collective_matmuls(program), why_absence_proves_nothing(module)
     peak = peak_of(program, hardware)
     work = program.analysis(count_work)
-    _check_counts(program, collectives, work)
+    workload = workload_of(program)
+    _check_counts(program, collectives, work, workload)
     time = step_time(hardware, work, collectives) if hardware and work else None
     outcome = lint(program, options)
     dependent = backend_dependent_ops(module)
@@ -105,6 +107,7 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         is_backend_assumed=module.facts.is_backend_assumed,
         may_be_unpartitioned=module.facts.may_be_unpartitioned,
         backend_dependent_ops=tuple(dependent),
+        workload=workload,
         host_transfers=transfers,
         compiler_options=tuple(sorted(module.facts.stated_options)),
         unsettled_shardings=unsettled_shardings(module),
@@ -123,11 +126,14 @@ def _check_policies_can_judge(
                 raise op.needs_backend()
 
 
-def _check_counts(program: Program, collectives: list[CollectiveFact], work: Work | None) -> None:
+def _check_counts(
+    program: Program, collectives: list[CollectiveFact], work: Work | None, workload: Workload
+) -> None:
     counts = [sum(max(each.bytes_sent, 1) * each.most_executions for each in collectives)]
+    counts += [*workload.flops_by_precision.values(), *workload.kernel_elements.values()]
+    counts.append(workload.loop_trips)
     if work:
-        counts += [work.flops, work.memory_traffic_bytes, work.loop_trips]
-        counts += [*work.flops_by_precision.values(), *work.kernel_elements.values()]
+        counts += [work.flops, work.memory_traffic_bytes]
     if max(counts) > _LARGEST_COUNT:
         raise BadInput(
             f"the loops of {program.name} repeat so often that a step's bytes or FLOPs pass the "

@@ -11,6 +11,7 @@ from ...ir import bindings
 from ...ir.graph import Op
 from ..report import Effect
 
+TPU_KERNEL = "tpu_custom_call"
 _PAIRS_ATTRIBUTE = "_xla_send_recv_source_target_pairs"
 _GPU_KERNEL = "mosaic_gpu"
 
@@ -24,15 +25,16 @@ def effect_of_unknown(op: Op) -> Effect:
 def _description(op: Op) -> bytes:
     if op.kind != "custom_call":
         return (op.frontend_attribute(_PAIRS_ATTRIBUTE) or repr(op.transfer().groups)).encode()
-    if op.target == "tpu_custom_call":
-        return _tpu_kernel(op.backend_config)
+    if op.target == TPU_KERNEL:
+        return tpu_kernel(op.backend_config)
     if op.target.startswith(_GPU_KERNEL):
         return _gpu_kernel(op.backend_config)
     return op.backend_config
 
 
 @lru_cache(maxsize=64)
-def _tpu_kernel(config: bytes) -> bytes:
+def tpu_kernel(config: bytes) -> bytes:
+    """Returns the text of the Pallas kernel in a custom call's config."""
     try:
         return _without_names(base64.b64decode(json.loads(config)["custom_call_config"]["body"]))
     except (ValueError, LookupError, TypeError, ir.MLIRError):

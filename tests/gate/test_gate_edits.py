@@ -107,7 +107,15 @@ def test_merged_sums_are_each_scattered_along_a_dimension_of_their_own():
 def test_the_cpus_final_module_keeps_the_types_of_matmuls(name):
     function, args = FAULTS[name](False)
     final = shardcheck.analyze(function, *args, stage="optimized")
-    assert final.work.flops_by_precision == analysed(name).work.flops_by_precision
+    assert final.workload.flops_by_precision == analysed(name).workload.flops_by_precision
+
+
+def test_the_type_of_a_matmul_is_compared_before_partitioning():
+    before, after = (
+        shardcheck.analyze(function, *args, stage="lowered")
+        for function, args in map(FAULTS["matmul_in_f32"], (False, True))
+    )
+    assert compare_reports(before, after, ("", "")).flops_by_precision["f32"].has_grown
 
 
 def test_a_saving_passes_and_is_noted(tmp_path):

@@ -810,3 +810,29 @@ def print_as_a_callback(edited):
         return x
 
     return on_rows(f)
+
+
+@harmless
+def dropout_added(edited):
+    def layer(index, x):
+        key = jax.random.fold_in(jax.random.key(0), index)
+        return jnp.where(jax.random.bernoulli(key, 0.9, x.shape), x, 0) if edited else x * 0.9
+
+    return jax.jit(lambda x: lax.fori_loop(0, 64, layer, x)), (array((64, 64), "x"),)
+
+
+def gathered_over_two_axes(outer, inner, is_swapped=False):
+    mesh, both = Mesh(np.array(jax.devices()).reshape(2, 4), (outer, inner)), P((outer, inner))
+    over = outer if is_swapped else inner
+    gather = manual(lambda x: lax.all_gather(lax.psum(x, over), (inner, outer)), both, P(), mesh)
+    return gather, (array(SQUARE, (outer, inner), mesh=mesh),)
+
+
+@harmless
+def axes_renamed(edited):
+    return gathered_over_two_axes(*(("batch", "tensor") if edited else ("d", "x")))
+
+
+@fault
+def axes_renamed_and_swapped(edited):
+    return gathered_over_two_axes(*(("batch", "tensor") if edited else ("d", "x")), edited)

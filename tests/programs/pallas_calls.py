@@ -35,3 +35,13 @@ def keep_own_part():
         out[...] = own[...]
 
     return _program(kernel)
+
+
+def in_blocks(rows):
+    def kernel(block, out):
+        out[...] = block[...] * 2
+
+    array = jax.ShapeDtypeStruct((1024, 128), "float32")
+    spec = pl.BlockSpec((rows, 128), lambda index: (index, 0))
+    call = pl.pallas_call(kernel, array, grid=(1024 // rows,), in_specs=[spec], out_specs=spec)
+    return jax.jit(call), (array,)

@@ -13,8 +13,6 @@ from ..memory.opaque import about_each, dynamic_shapes
 from .flops import MAY_COMPUTE, flops_of, operand_dtype
 from .memory_traffic import memory_traffic
 from .offloading import offloaded_bytes
-from .other_work import MAY_BE_COSTLY, elements_of, kernel_name, loop_trips
-from .precision import split_by_type
 
 _RECOMPUTED = "rematted_computation"
 """The scope that `jax.checkpoint` puts around what it computes again."""
@@ -49,9 +47,6 @@ def count_work(program: Program) -> Work | None:
         is_lower_bound=counter.has_unknown_trips,
         conditional_flops=dict(sorted(counter.conditional.items())),
         offloaded_bytes=offloaded_bytes(program),
-        flops_by_precision=dict(sorted(counter.by_precision.items())),
-        kernel_elements=dict(sorted(counter.kernel_elements.items())),
-        loop_trips=loop_trips(program),
     )
 
 
@@ -60,8 +55,6 @@ class _FlopCounter:
         self._program = program
         self.uncounted: list[Op] = []
         self.conditional = Counter[str]()
-        self.by_precision = Counter[str]()
-        self.kernel_elements = Counter[str]()
         self.has_unknown_trips = False
 
     def of_body(self, body: FusedBody) -> _Flops:
@@ -70,8 +63,6 @@ class _FlopCounter:
             op = kernel.op
             if op.kind in MAY_COMPUTE or "." in op.kind:
                 self._add_op(op, total)
-            elif op.kind in MAY_BE_COSTLY:
-                self._add_kernel(op)
             elif op.bodies:
                 self._add_bodies(op, [self.of_body(each) for each in body.inner[op]], total)
         return total
@@ -92,26 +83,14 @@ class _FlopCounter:
         if flops is None:
             self.uncounted.append(op)
         if not flops:
-            self._add_kernel(op)
             return
         total.by_dtype[operand_dtype(op)] += flops
         total.replicated += flops - flops // self._copies(op)
         if _RECOMPUTED in op.location.name:
             total.rematerialized += flops
-        place, times = self._place(op), self._program.loops.frequency(op).times
-        if place:
-            self.conditional[place] += flops * times
-        for type, part in split_by_type(self._program, op, flops).items():
-            self.by_precision[f"{type} in {place}" if place else type] += part * times
-
-    def _add_kernel(self, op: Op) -> None:
-        if name := kernel_name(op):
-            place, times = self._place(op), self._program.loops.frequency(op).times
-            self.kernel_elements[f"{name} in {place}" if place else name] += elements_of(op) * times
-
-    def _place(self, op: Op) -> str:
-        """The branches and the loops with no static count around `op`; empty if there are none."""
-        return " x ".join(map(str, self._program.analysis(Conditions).of(op)))
+        if conditions := self._program.analysis(Conditions).of(op):
+            times = self._program.loops.frequency(op).times
+            self.conditional[" x ".join(map(str, conditions))] += flops * times
 
     def _copies(self, op: Op) -> int:
         """How many devices compute the same result."""

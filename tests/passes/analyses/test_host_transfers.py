@@ -48,7 +48,7 @@ def test_each_back_end_shows_the_same_step(workers, backend, stage):
         "debug_callback send" if backend == "v5p" else "debug_callback": (["bf16[]"], "log", 3),
         "load_from_host": (["bf16[512,512]"], "", 3),
     }
-    assert found.work.flops_by_precision == {"bf16": 3 * MATMUL, "f32 highest": MATMUL}
+    assert found.workload.flops_by_precision == {"bf16": 3 * MATMUL, "f32 highest": MATMUL}
 
 
 @pytest.mark.parametrize(

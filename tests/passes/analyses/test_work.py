@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import report
+from harness import PROGRAMS, report
 from jax import lax
 from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -173,3 +173,11 @@ def test_a_loop_reads_weights_on_every_trip_unless_they_stay_on_the_chip():
 
     assert 95 <= traffic(65536) / (4 * 65536**2) <= 100
     assert traffic(1024) == 4 * (1024 * 1024 + 2 * 1024)
+
+
+@pytest.mark.slow
+def test_the_blocks_of_a_tpu_kernel_count_as_loop_trips(workers):
+    target = f"{PROGRAMS}/pallas_calls.py:in_blocks"
+    workload = report(workers, target, backend="v5p", param=("rows=8",)).workload
+    assert workload.loop_trips == 128
+    assert workload.kernel_elements == {"tpu_custom_call": 1024 * 128}
