@@ -1,72 +1,188 @@
 # pyright: reportUnknownMemberType=false
-"""Looks for the values of one device among those that a reference computes on the way."""
+"""Looks for the values of a program among those that its reference computes on the way.
+
+In double precision, two computed numbers are hardly ever equal by chance. So a few numbers tell
+which of the reference's values an array is, however it was cut or transposed.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from ..ir.graph import Value
 from .dtypes import Host
+from .gaps import size_of
 
-_SAMPLES = 32
 SAME = 1e-9
-"""Relative. In double precision, numbers this close are hardly ever so by chance."""
+"""Relative."""
+
+_SAMPLES = 16
+_MOST_OF_THEM = 0.75
+# Times any power of two. A mean over one device or one microbatch differs by such a factor.
+_FACTORS = np.array([1, 3, 5, 7, 1 / 3, 1 / 5, 1 / 7])
+_LEAST_SURPRISE = 16
+"""Equal numbers count if chance would give them less often than once in e to this power."""
+_BITS_OF_PLAIN_NUMBERS = 20
+
+
+@dataclass(frozen=True)
+class Counterpart:
+    value: Value
+    factor: float
+    """What the reference's value is multiplied by to give the program's."""
+    samples: frozenset[int]
+    """Which of the sampled numbers it has."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """The reference's values that have a program's numbers."""
+
+    counterparts: Sequence[Counterpart]
+    samples: int
+    pieces: Host
+    """Each device's or, for a partial sum, each group's total."""
+    is_partial: bool
+
+    def mostly(self, test: Callable[[Counterpart], bool]) -> bool:
+        """Whether most of the numbers are in counterparts that pass a test."""
+        found = set[int]().union(*(each.samples for each in self.counterparts if test(each)))
+        return len(found) >= _MOST_OF_THEM * self.samples
 
 
 class Counterparts:
-    def __init__(self, arrays: Iterable[Host], tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._by_shape: dict[tuple[int, ...], list[Host]] = defaultdict(list)
-        parts = [np.zeros(2)]
-        for array in (each for each in arrays if each.dtype == np.float64):
-            self._by_shape[array.squeeze().shape].append(array.squeeze())
-            parts.append(array.ravel())
-        self._numbers = np.sort(np.concatenate(parts))
+    def __init__(self, values: Mapping[Value, Host], tolerance: float) -> None:
+        """`values` has each device's piece of the reference's values."""
+        self._tolerance, self._pieces = tolerance, values
+        self._values = [value for value, each in values.items() if each.dtype == np.float64]
+        distinct = [np.unique(values[each][_is_telling(values[each])]) for each in self._values]
+        self._distinct = dict(zip(self._values, distinct, strict=True))
+        self._sizes = np.array([len(each) for each in distinct], int)
+        numbers = np.concatenate([np.zeros(0), *distinct])
+        order = np.argsort(_mantissas(numbers))
+        self._numbers = numbers[order]
+        self._keys = _mantissas(self._numbers)
+        self._owners = np.repeat(np.arange(len(distinct), dtype=np.int32), self._sizes)[order]
 
-    def has_numbers(self, pieces: Host) -> bool:
-        """Whether the reference computes these numbers, in whatever place."""
-        sample = pieces[_sampled(pieces)]
-        after = np.searchsorted(self._numbers, sample).clip(1, len(self._numbers) - 1)
-        nearest = (np.abs(self._numbers[at] - sample) for at in (after - 1, after))
-        return bool((np.minimum(*nearest) <= SAME * np.abs(sample)).all())
+    def find(self, pieces: Host) -> Found | None:
+        """Looks for the devices' numbers or, failing that, for their sums over some devices."""
+        for candidate in _with_sums(pieces):
+            if len(sample := _sample(candidate)):
+                found = Found(self._having(sample), len(sample), candidate, candidate is not pieces)
+                if found.mostly(lambda _: True):
+                    return found
+        return None
 
-    def has(self, pieces: Host) -> bool:
-        """Whether the devices' pieces are parts of one of the reference's values, or sum to one."""
-        return self._has_tiles(pieces) or self._has_tiles(pieces.sum(axis=0, keepdims=True))
+    def has_reciprocals(self, pieces: Host) -> bool:
+        """Whether the reference divides by what the program multiplies with, or the reverse."""
+        with np.errstate(all="ignore"):
+            found = self.find(1 / pieces)
+        return bool(found and not found.is_partial and self.factor_of(found) == 1)
 
-    def _has_tiles(self, pieces: Host) -> bool:
-        """Whether each device's piece is a tile of one of the reference's values."""
-        if not len(_sampled(pieces)[0]):
-            return False
-        local = pieces[0].squeeze().shape
-        shapes = [pieces.shape[1:], local, (1, *local)]
-        for whole, arrays in self._by_shape.items():
-            for shape in (each for each in dict.fromkeys(shapes) if _divides(each, whole)):
-                tiles = pieces.reshape(len(pieces), *shape)
-                if any(all(self._is_tile(t, array) for t in tiles) for array in arrays):
-                    return True
-        return False
+    def factor_of(self, found: Found) -> float | None:
+        """Returns the factor, 1 if possible, by which every number is one of the reference's."""
+        numbers = found.pieces[_is_telling(found.pieces)]
+        allowed = self._tolerance * (np.abs(numbers) + size_of(numbers))
+        for factor in sorted({each.factor for each in found.counterparts}, key=_distance_from_one):
+            owners = [each.value for each in found.counterparts if each.factor == factor]
+            known = np.sort(np.concatenate([self._distinct[each] for each in owners]) * factor)
+            after = np.searchsorted(known, numbers)
+            nearest = (np.abs(known.take(at, mode="clip") - numbers) for at in (after - 1, after))
+            if (np.minimum(*nearest) <= allowed).all():
+                return factor
+        return None
+
+    def has_tiles(self, found: Found, factor: float) -> bool:
+        """Whether the pieces tile a counterpart, and so have its numbers in their places."""
+        count = len(np.unique(found.pieces))
+        owners = (each.value for each in found.counterparts if each.factor == factor)
+        # A few rows of a table are tiles of it too, whichever rows they are.
+        owners = (each for each in owners if len(self._distinct[each]) <= count)
+        wholes = [self._pieces[each][0].squeeze() * factor for each in owners]
+
+        def is_tile(piece: Host) -> bool:
+            shapes = dict.fromkeys(
+                [piece.shape, piece.squeeze().shape, (1, *piece.squeeze().shape)]
+            )
+            fitting = ((s, whole) for whole in wholes for s in shapes if _divides(s, whole.shape))
+            return any(self._is_tile(piece.reshape(shape), whole) for shape, whole in fitting)
+
+        return all(map(is_tile, found.pieces))
+
+    def _having(self, sample: Host) -> list[Counterpart]:
+        keys = _mantissas(np.outer(1 / _FACTORS, sample)).ravel()
+        starts, ends = (self._keys.searchsorted(keys * (1 + s * self._tolerance)) for s in (-1, 1))
+        surprises: dict[tuple[int, float], dict[int, float]] = defaultdict(dict)
+        for query in np.flatnonzero(ends > starts).tolist():
+            near, index = slice(starts[query], ends[query]), query % len(sample)
+            owners, odd = self._owners[near], _FACTORS[query // len(sample)]
+            apart = np.abs(self._keys[near] / keys[query] - 1) + np.finfo(float).eps
+            surprise = -np.log(4 * apart * self._sizes[owners] * len(sample))
+            ratios = sample[index] / self._numbers[near] / odd
+            factors = np.sign(ratios) * 2 ** np.log2(np.abs(ratios)).round() * odd
+            for owner, factor, each in zip(owners, factors, surprise.tolist(), strict=True):
+                if each > 0:
+                    surprises[int(owner), float(factor)][index] = each
+        return [
+            Counterpart(self._values[owner], factor, frozenset(found))
+            for (owner, factor), found in surprises.items()
+            if sum(found.values()) >= _LEAST_SURPRISE
+        ]
 
     def _is_tile(self, tile: Host, whole: Host) -> bool:
         tile, whole = np.atleast_1d(tile, whole)
-        places = _sampled(tile)
-        counts = [size // part for size, part in zip(whole.shape, tile.shape, strict=True)]
-        # The index of each tile's corner, for every sample.
-        corners = np.indices(counts).reshape(whole.ndim, -1, 1)
-        index = (c * size + at for c, size, at in zip(corners, tile.shape, places, strict=True))
-        is_close = np.isclose(whole[tuple(index)], tile[places], self._tolerance, atol=0)
-        for corner in corners[:, is_close.all(axis=1), 0].T:
-            window = (slice(c * n, (c + 1) * n) for c, n in zip(corner, tile.shape, strict=True))
-            if np.allclose(whole[tuple(window)], tile, self._tolerance, atol=0):
-                return True
-        return False
+        pairs = zip(whole.shape, tile.shape, strict=True)
+        tiles = whole.reshape([n for size, part in pairs for n in (size // part, part)])
+        spread = tile.reshape([n for part in tile.shape for n in (1, part)])
+        margin = self._tolerance * size_of(tile[_is_telling(tile)])
+        is_close = np.isclose(tiles, spread, self._tolerance, margin)
+        return bool(is_close.all(axis=tuple(range(1, tiles.ndim, 2))).any())
 
 
-def _sampled(array: Host) -> tuple[Host, ...]:
-    """Returns some places, leaving out zeros and infinities, which masks put anywhere."""
-    places = np.flatnonzero(np.isfinite(array) & (array != 0))
-    chosen = np.linspace(0, len(places) - 1, min(len(places), _SAMPLES)).astype(int)
-    return np.unravel_index(places[chosen], array.shape)
+def can_be_found(pieces: Host) -> bool:
+    """Whether an array has numbers to look for, which a mask or a count has not."""
+    return pieces.dtype == np.float64 and bool(_is_telling(pieces).any())
+
+
+def _is_telling(array: Host) -> Host:
+    """Zeros, infinities and numbers of a few bits can be anywhere."""
+    with np.errstate(invalid="ignore"):
+        return np.isfinite(array) & (np.frexp(array)[0] * 2**_BITS_OF_PLAIN_NUMBERS % 1 != 0)
+
+
+def _mantissas(numbers: Host) -> Host:
+    return np.abs(np.frexp(numbers)[0])
+
+
+def _sample(array: Host) -> Host:
+    numbers = array[_is_telling(array)]
+    return np.unique(numbers[_places(len(numbers))])
+
+
+@cache
+def _places(size: int) -> Host:
+    """Even steps would find the same numbers in each replica."""
+    return np.random.default_rng(0).choice(size, min(size, _SAMPLES), replace=False)
+
+
+def _with_sums(pieces: Host) -> Iterator[Host]:
+    """Yields the pieces, and then their sums along each axis that a mesh of them could have."""
+    yield pieces
+    devices = len(pieces)
+    if (pieces == pieces[0]).all():
+        return
+    for size in range(devices, 1, -1):
+        for stride in (each for each in range(1, devices) if devices % (size * each) == 0):
+            with np.errstate(all="ignore"):
+                sums = pieces.reshape(-1, size, stride, *pieces.shape[1:]).sum(axis=1)
+            yield sums.reshape(-1, *pieces.shape[1:])
+
+
+def _distance_from_one(factor: float) -> tuple[float, bool]:
+    return abs(np.log(abs(factor))), factor < 0
 
 
 def _divides(part: tuple[int, ...], whole: tuple[int, ...]) -> bool:

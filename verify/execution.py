@@ -38,7 +38,7 @@ class Runnable:
 
     def __init__(self, module: Module, options: CompileOptions = _DEFAULTS) -> None:
         if module.program.stage == "explicit":
-            module = _without_shardy_collectives(module)
+            module = without_shardy_collectives(module)
         self.module = module
         self.program = program = module.program
         _check_runnable(program)
@@ -153,7 +153,7 @@ def _check_runnable(program: Program) -> None:
             raise BadInput("it calls back into Python, which only JAX's own executable can do")
 
 
-def _without_shardy_collectives(module: Module) -> Module:
+def without_shardy_collectives(module: Module) -> Module:
     """Leaves them out, since XLA does not take them and they do not change global values."""
     copy = bindings.copy_of(module.mlir)
     for op in descendants(copy.operation):

@@ -12,6 +12,7 @@ from .references import paired_paths, places_of
 from .running import ComparedProgram
 from .trials import Conclusion, Results
 from .wide.comparison import conclude_widened, first_variant, wide_seeding
+from .wide.extra_rounding import Sides
 from .wide.variant import Variant
 
 
@@ -39,7 +40,9 @@ class InDouble:
             hazards=hazards_in(programs),
             variant=self._first,
         )
-        return conclude_widened(experiment, self._paths, programs, seed)
+        ours, theirs = self._written
+        sides = Sides(ours.computation(range(len(ours.names))), theirs.computation(self._places))
+        return conclude_widened(experiment, self._paths, sides, seed)
 
     def _rewrite(self, variant: Variant) -> list[ComparedProgram]:
         return [each.rewritten(variant) for each in self._written]

@@ -18,6 +18,7 @@ _MOST_STEPS = 1e4
 # With several, the moves of two constants do not cancel by chance.
 _JITTERS = (1, 2, 3)
 _BEYOND_ANY_JITTER = 1e-3
+_BEYOND_ANOTHER_JITTER = 1e5
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,15 @@ class Noise:
         noise = self._of_arithmetic(place, precision)
         yield noise
         got, wanted = self.trial.results.outputs[place].whole, self.trial.results.expected[place]
-        is_small = root_mean_square(distances(got, wanted)) <= _BEYOND_ANY_JITTER * size_of(wanted)
+        apart = root_mean_square(distances(got, wanted))
+        is_small = apart <= _BEYOND_ANY_JITTER * size_of(wanted)
         if precision.has_single_constants and (is_small or self._is_extreme):
             for jitter in _JITTERS:
                 noise = np.maximum(noise, self._of_constants(place, jitter))
                 yield noise
+                # Each further jitter compiles both programs again.
+                if apart > _BEYOND_ANOTHER_JITTER * np.max(noise):
+                    return
 
     @property
     def _is_extreme(self) -> bool:

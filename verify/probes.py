@@ -1,5 +1,6 @@
 """Makes a module also return the values that lie on the way to one of its results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +9,12 @@ from jaxlib.mlir import ir
 from ..ir.bindings import untyped
 from ..ir.graph import CUSTOM_CALL_KINDS
 from ..ir.mlir.attributes import tensor_type, value_of
-from ..ir.mlir_symbols import Symbols, block_of, descendants
+from ..ir.mlir_symbols import Symbols, block_of, descendants, terminator
 from ..ir.module import Module
 from .dtypes import numpy_dtype
 from .sites import inlined
 
-_MOST_ELEMENTS = 2**25
+MOST_ELEMENTS = 2**25
 _MOST_ELEMENTS_OF_ONE = 2**22
 
 
@@ -23,23 +24,21 @@ class Probed:
     """Its results are `values`."""
     values: list[Any]
     """In the order that they are computed."""
-    ops: list[Any]
-    """All those on the way, with the ones whose values are too large to return."""
 
 
 def probed(module: Module, result: int) -> Probed:
     """Values inside loops and branches are seen only as they come out."""
     copy = inlined(module)
     main = Symbols(copy.mlir).main
-    *ops, returning = (view.operation for view in block_of(main).operations)
-    needed, on_the_way = {returning.operands[result]}, list[Any]()
+    *ops, last = (view.operation for view in block_of(main).operations)
+    needed, on_the_way = {last.operands[result]}, list[Any]()
     for op in reversed(ops):
         if not needed.isdisjoint(op.results):
             needed.update(operands_of(op))
             on_the_way.append(op)
     on_the_way.reverse()
     program = module.program
-    room = _MOST_ELEMENTS // (program.devices if program.is_per_device else 1)
+    room = MOST_ELEMENTS // (program.devices if program.is_per_device else 1)
     values: list[Any] = []
     varying, local = set(block_of(main).arguments), set[Any]()
     for op in on_the_way:
@@ -57,9 +56,16 @@ def probed(module: Module, result: int) -> Probed:
             if numpy_dtype(type.dtype) and type.elements <= min(room, _MOST_ELEMENTS_OF_ONE):
                 values.append(value)
                 room -= type.elements
-    _return_instead(main, returning, values)
-    facts = replace(copy.facts, results=None, propagate_to_results=None)
-    return Probed(Module(copy.mlir, facts), values, on_the_way)
+    return Probed(returning(copy, values), values)
+
+
+def returning(module: Module, values: Sequence[Any]) -> Module:
+    """Changes what a module returns, in place. A number stands for that argument."""
+    main = Symbols(module.mlir).main
+    block = block_of(main)
+    values = [block.arguments[each] if isinstance(each, int) else each for each in values]
+    _return_instead(main, terminator(block), values)
+    return Module(module.mlir, replace(module.facts, results=None, propagate_to_results=None))
 
 
 def operands_of(op: Any) -> list[Any]:
@@ -67,10 +73,10 @@ def operands_of(op: Any) -> list[Any]:
     return [value for inner in descendants(op) for value in inner.operands]
 
 
-def _return_instead(main: Any, returning: Any, values: list[Any]) -> None:
+def _return_instead(main: Any, last: Any, values: list[Any]) -> None:
     with main.context, main.location:
-        untyped.Operation.create("func.return", operands=values, ip=ir.InsertionPoint(returning))
-        returning.erase()
+        untyped.Operation.create("func.return", operands=values, ip=ir.InsertionPoint(last))
+        last.erase()
         arguments = block_of(main).arguments
         signature = untyped.FunctionType.get(*([v.type for v in s] for s in (arguments, values)))
         main.attributes["function_type"] = untyped.TypeAttr.get(signature)

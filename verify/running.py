@@ -1,7 +1,7 @@
 # pyright: reportUnknownMemberType=false
 """Compiles and runs a program on the simulated devices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -25,6 +25,7 @@ from .meaning.check import MeaningCheck
 from .memory import check_fits, compiled_bytes
 from .outputs import Output, is_key, output_names, outputs_of
 from .paths import Path, result_paths
+from .traces import Computation
 from .unsharded import without_prints
 from .wide.variant import Variant
 
@@ -64,6 +65,15 @@ class ComparedProgram:
         found = domains_of(self.module.program)
         own = iter(found[len(found) - sum(self.kept) :])
         return [next(own) if is_kept else Domain() for is_kept in self.kept]
+
+    def computation(self, places: Iterable[int]) -> Computation:
+        """Returns the part that makes some of the outputs."""
+        return Computation(
+            self.module,
+            [place - len(self.names) for place in places],
+            lambda runnable, inputs: runnable.cut(self.taken(inputs)),
+            self.options,
+        )
 
     def rewritten(self, variant: Variant) -> "ComparedProgram":
         return replace(self, module=variant.of(self.module))

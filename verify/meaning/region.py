@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -18,6 +17,7 @@ from ...ir.mlir_symbols import Symbols, descendants
 from ...ir.module import Module
 from ...ir.walks import MAY_BE_MATMULS
 from ...passes.rewriting.plain_ops import dense_rows
+from ..unrolling import renumber_channels
 from .signatures import MANUAL, is_copy
 from .terms import Term, TermOp, has_bodies
 
@@ -181,7 +181,7 @@ def _copy_symbols(modules: Sequence[Module]) -> None:
 
 def _tidy(module: ir.Module, *, keeps_shardings: bool) -> None:
     """Gives each collective a channel of its own, and takes out the shardings of global values."""
-    channels, handles = count(1), bindings.stablehlo.ChannelHandle
+    renumber_channels(module)
     annotations = Annotations(Symbols(module).meshes)
     for op in descendants(module.operation):
         attributes = op.attributes
@@ -189,10 +189,6 @@ def _tidy(module: ir.Module, *, keeps_shardings: bool) -> None:
         if written is not None and not isinstance(written, ir.DenseElementsAttr):
             # JAX 0.12 writes groups as the axes of a mesh, which is about to be erased.
             attributes["replica_groups"] = dense_rows(annotations.groups(written))
-        if "channel_handle" in attributes and handles.isinstance(attributes["channel_handle"]):
-            channel = handles(attributes["channel_handle"])
-            if channel.handle > 0:
-                attributes["channel_handle"] = handles.get(next(channels), channel.channel_type)
         is_shardys_collective = "out_sharding" in attributes
         is_hint = op.name.startswith("sdy.") or op.name.endswith("custom_call")
         if is_hint and is_copy(op) and (is_shardys_collective or not keeps_shardings):

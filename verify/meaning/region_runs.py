@@ -19,9 +19,11 @@ from ..inputs.seeding import Argument, Extreme, Seeding
 from ..paths import Path, result_paths
 from ..precision import Precision, precision_by_reference, precision_when_widened, tolerance_of
 from ..size import LARGE, SMALL
+from ..traces import Computation
 from ..trials import Results
 from ..verdict import Verdict
 from ..wide.comparison import conclude_widened, first_variant, wide_seeding
+from ..wide.extra_rounding import Sides
 from ..wide.variant import Variant
 from .by_device import AGAINST, by_device
 from .region import Region
@@ -139,10 +141,12 @@ class RegionRuns:
         runs = 2 if is_in_bytes else 1
         if any(kind in program.kinds for kind in _MASKS):
             runs = _RUNS_WITH_MASKS
+        placed = partial(_placed, program, copies)
+        sides = Sides(*(Computation(module, [at], placed) for at in (1, 0)), is_pass=True)
         outcome = RegionOutcome()
         for seed in range(self._seed, self._seed + runs):
             if is_widened:
-                verdict = conclude_widened(experiment, [(new, old)], [program], seed).verdict
+                verdict = conclude_widened(experiment, [(new, old)], sides, seed).verdict
             else:
                 verdict = experiment.conclude(seed).verdict
             if failure := verdict.failure:
@@ -190,10 +194,7 @@ class RegionRuns:
             return Runnable(variant.of(module) if is_widened else module)
 
         def placed(variant: Variant, inputs: list[Host]) -> list[Host]:
-            runnable = compiled(variant)
-            if not program.is_per_device:
-                return runnable.cut([each[0] for each in inputs])
-            return [_on_devices(*pair) for pair in zip(runnable.cast(inputs), copies, strict=True)]
+            return _placed(program, copies, compiled(variant), inputs)
 
         def run(variant: Variant, inputs: list[Host]) -> Results:
             before, after = compiled(variant).run(placed(variant, inputs))
@@ -230,6 +231,14 @@ def _arguments(program: Program, copies: Sequence[tuple[int, ...]]) -> Iterator[
     for port, domain, numbers in zip(program.arguments, domains_of(program), copies, strict=True):
         shape = (max(numbers) + 1, *(size or 0 for size in port.value.type.shape))
         yield Argument(shape, numpy_dtype(port.value.type.dtype), domain)
+
+
+def _placed(
+    program: Program, copies: Sequence[tuple[int, ...]], runnable: Runnable, inputs: Sequence[Host]
+) -> list[Host]:
+    if not program.is_per_device:
+        return runnable.cut([each[0] for each in inputs])
+    return [_on_devices(*pair) for pair in zip(runnable.cast(inputs), copies, strict=True)]
 
 
 def _on_devices(distinct: Host, copies: tuple[int, ...]) -> Host:

@@ -17,9 +17,11 @@ from ..inputs.seeding import Argument, Seeding
 from ..paths import result_paths
 from ..placement import Placement
 from ..precision import precision_by_reference, precision_when_widened
+from ..traces import Computation
 from ..trials import Results
 from ..verdict import Failure, Verdict
 from ..wide.comparison import conclude_widened, first_variant, wide_seeding
+from ..wide.extra_rounding import Sides
 from ..wide.variant import Variant
 from .by_device import AGAINST, by_device
 
@@ -78,7 +80,9 @@ def compare_whole(
         hazards=hazards_in([program, after.program]),
         variant=variant,
     )
-    return conclude_widened(experiment, paths, [after.program, program], seed).verdict
+    places = range(len(paths))
+    sides = Sides(Computation(after, places), Computation(before, places), is_pass=True)
+    return conclude_widened(experiment, paths, sides, seed).verdict
 
 
 def _results(old: Runnable, new: Runnable, names: Sequence[str], inputs: list[Host]) -> Results:

@@ -15,6 +15,7 @@ from ..inputs.seeding import Argument, Seeding
 from ..paths import Path
 from ..precision import tolerance_of
 from ..trials import Conclusion
+from .extra_rounding import Sides
 from .fitting import conclude_with_fitted_constants
 from .narrowing import narrowing_in
 from .tables import stored_tables
@@ -48,20 +49,15 @@ def wide_seeding(arguments: Sequence[Argument], devices: int, paths: Paths) -> S
     return seeding.as_stored() if any(p.reads_bits for pair in paths for p in pair) else seeding
 
 
-def conclude_widened(
-    experiment: Experiment, paths: Paths, programs: Sequence[Program], seed: int
-) -> Conclusion:
-    """Raises `Inconclusive` if the programs differ by no more than rounding that has to stay.
-
-    `programs` are as they were written. The outputs under test are the last results of the first.
-    """
+def conclude_widened(experiment: Experiment, paths: Paths, sides: Sides, seed: int) -> Conclusion:
+    """Raises `Inconclusive` if the programs differ by no more than rounding that has to stay."""
     constants, failures = _constants_to_fit(paths), list[Conclusion]()
-    results = [port.value for port in programs[0].results[-len(paths) :]]
+    programs = list(dict.fromkeys(each.module.program for each in (sides.ours, sides.theirs)))
     for variant in _readings(experiment.variant, paths, programs):
         reading = replace(experiment, variant=variant)
         conclusion = conclude_with_fitted_constants(reading, constants, seed)
         if conclusion.verdict.passed:
-            return narrowing_in(reading, conclusion.trial, paths, results) or conclusion
+            return narrowing_in(reading, conclusion.trial, paths, sides) or conclusion
         failures.append(conclusion)
     _refuse_if_in_doubt(experiment, paths, failures[0], seed)
     return failures[0]

@@ -23,6 +23,7 @@ _MOST_ELEMENTS = 4096
 _PROBE = 1e-4
 _REFINEMENTS = 3
 _CONVERGED = 1e-7
+_BEYOND_OTHER_ROUNDING = 1e-5
 # A constant may matter only on later inputs, as an epsilon does on small ones.
 _MOST_TRIALS = 3
 # Below this, two constants have the same effect but for the error of the probe.
@@ -71,7 +72,8 @@ def _fitted(
     probes = np.eye(len(constants)) * _PROBE
     slopes = np.stack([(errors_at(probe) - errors) / _PROBE for probe in probes], axis=1)
     shifts = _best_shifts(slopes, -errors)
-    if root_mean_square(errors + slopes @ shifts) >= unfitted * (1 - _PROBE):
+    rest = root_mean_square(errors + slopes @ shifts)
+    if rest >= unfitted * (1 - _PROBE) or rest > max(unfitted / 2, _BEYOND_OTHER_ROUNDING):
         return None
     for _ in range(_REFINEMENTS):
         errors = errors_at(shifts)

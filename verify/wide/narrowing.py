@@ -13,18 +13,19 @@ from dataclasses import dataclass, replace
 
 from ...ir.graph import Op, Value
 from ...ir.walks import sources
+from ...support.errors import BadInput, CompilerFailure
 from ..dtypes import BFLOAT16, HALF, SINGLE, Host, is_float
-from ..experiment import Experiment
+from ..experiment import Experiment, Inconclusive
 from ..gaps import distances, root_mean_square, size_of, typical_distance
 from ..inputs.seeding import Draw
 from ..paths import Path, rounding_of, rounding_of_integers
 from ..sites import site_at
 from ..trials import Conclusion, Trial
 from ..verdict import Failure, Verdict
+from .extra_rounding import NOISE_OF_DOUBLES, Sides, extra_rounding
 from .variant import Variant
 
 _MOST_TIMES_THE_REFERENCES = 4
-_NOISE_OF_DOUBLES = 1e-12
 # One rounding error may be small by chance, and few rankings flip.
 _ENOUGH_ELEMENTS = 4096
 _MOST_ROUNDS = 32
@@ -41,17 +42,22 @@ class _Errors:
 
     @property
     def is_excessive(self) -> bool:
-        allowed = _MOST_TIMES_THE_REFERENCES**2 * self.theirs + _NOISE_OF_DOUBLES**2 * self.size
+        allowed = _MOST_TIMES_THE_REFERENCES**2 * self.theirs + NOISE_OF_DOUBLES**2 * self.size
         return self.ours > allowed
 
 
 def narrowing_in(
-    experiment: Experiment,
-    first: Trial,
-    paths: Sequence[tuple[Path, Path]],
-    results: Sequence[Value],
+    experiment: Experiment, first: Trial, paths: Sequence[tuple[Path, Path]], sides: Sides
 ) -> Conclusion | None:
-    """Returns a failure, if there is one. `results` are those of the program under test."""
+    """Returns a failure, if there is one."""
+    by_value = _narrowing_of_a_value(experiment, first, sides)
+    return by_value or _narrowing_of_an_output(experiment, first, paths, sides)
+
+
+def _narrowing_of_an_output(
+    experiment: Experiment, first: Trial, paths: Sequence[tuple[Path, Path]], sides: Sides
+) -> Conclusion | None:
+    results = [sides.ours.module.program.results[place].value for place in sides.ours.results]
     suspects = {place: gap for place, pair in enumerate(paths) if (gap := _narrower_from(*pair))}
     # Rounding that made the two sides equal is part of what they mean.
     exactly = replace(first.variant, most_trips=experiment.hazards.most_trips)
@@ -81,6 +87,23 @@ def narrowing_in(
                 verdict = rounds_more(name, results[place], gap, error, experiment.against)
                 return Conclusion(verdict, first)
     return _narrowing_of_integers(experiment, first, exactly, paths, results)
+
+
+def _narrowing_of_a_value(experiment: Experiment, first: Trial, sides: Sides) -> Conclusion | None:
+    """Fails one more rounding to a type that the reference has elsewhere."""
+    as_stored = experiment.seeding.as_stored().values(first.draw)
+    try:
+        extra = extra_rounding(sides, first.variant, first.inputs, as_stored)
+    except (BadInput, CompilerFailure) as error:
+        raise Inconclusive(
+            f"whether the program rounds where {experiment.against} does not cannot be told: "
+            f"{error}\n  Give a tolerance to compare in the types as written"
+        ) from None
+    if extra is None:
+        return None
+    name, op = first.results.outputs[extra.place].name, extra.op
+    gap = max(rounding_of(op, each) for each in op.results)
+    return Conclusion(_failure(name, op, gap, extra.error, experiment.against, "first"), first)
 
 
 def _narrowing_of_integers(
@@ -124,12 +147,15 @@ def rounds_more(
     rounding: Callable[[Op, Value], float] = rounding_of,
 ) -> Verdict:
     """Returns the failure of an output that rounds to a type whose epsilon is `least` or more."""
-    op, gap = _nearest_rounding(result, least, rounding)
+    return _failure(name, *_nearest_rounding(result, least, rounding), error, against, "last")
+
+
+def _failure(name: str, op: Op, gap: float, error: float, against: str, which: str) -> Verdict:
     site = site_at(op.kind, op.location)
     message = (
         f"{name} is rounded to {_NAMES.get(gap, 'a float of 8 bits or fewer')} where {against} is "
         f"not, for a relative error of {error:.1e}; if that is meant, give a tolerance that "
-        f"allows it\n  the last value to be rounded is that of {site}"
+        f"allows it\n  the {which} value to be rounded so is that of {site}"
     )
     failure = Failure("rounding", message, name, error=error, source=site.source, first=site)
     return Verdict(False, message, failure)

@@ -29,6 +29,8 @@ class Variant:
     """Each takes the place of such an array that rounds to it."""
     rounds_only_integers: bool = False
     """Whether the only results that round are the floats that are made from integers."""
+    rounded_ops: frozenset[int] = frozenset()
+    """The places, among the program's ops, of further ones that round as written."""
     sizes: tuple[tuple[Constant, float], ...] = ()
     """Other sizes for constants of 16 bits or fewer."""
     jitter: int = 0
@@ -42,6 +44,8 @@ class Variant:
         copy = replace(module, content=bindings.copy_of(module.mlir))
         with copy.mlir.context:
             rounded = dict(self._rounded(copy.program)) if self.rounds_from else {}
+            for op in (copy.program.ops[place] for place in self.rounded_ops):
+                rounded |= {op.native.results[r.index]: rounding_of(op, r) for r in op.results}
             loops = open_loops(copy.program) if self.most_trips else []
             for loop in dict.fromkeys(each.native for each in loops):
                 with loop.location:

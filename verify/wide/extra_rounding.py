@@ -1,0 +1,178 @@
+# pyright: reportUnknownMemberType=false
+"""Finds a value that a program rounds to 16 bits, and that its reference keeps wider.
+
+Where both sides round somewhere, the loss at an output says little: one rounding at the end can
+outweigh the others. So each value that the program rounds is looked for among the reference's.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...ir.graph import Op, Value
+from ..counterparts import Counterparts, Found, can_be_found
+from ..dtypes import DOUBLE, SINGLE, Host
+from ..flow import OVER_DEVICES, handed_on, is_move, is_sum, origin, reached, terms_of
+from ..gaps import distances, root_mean_square, size_of
+from ..paths import rounding_of
+from ..traces import Computation, Trace, ops_before, stirred
+from .held_wide import HeldWide, is_made_narrow, is_wide_sum, rounds
+from .variant import Variant
+
+NOISE_OF_DOUBLES = 1e-12
+# Constants that were rounded or fitted keep equal values this far apart.
+_TOLERANCE = 2e-6
+_ADDS_OF_AN_ACCUMULATOR = 3
+
+
+class Sides(NamedTuple):
+    ours: Computation
+    theirs: Computation
+    is_pass: bool = False
+    """Whether theirs is the program before a pass, in which every type is meant."""
+
+
+class ExtraRounding(NamedTuple):
+    op: Op
+    place: int
+    """Of the output that it moves most."""
+    error: float
+
+
+def extra_rounding(
+    sides: Sides, variant: Variant, inputs: Sequence[Host], as_stored: Sequence[Host]
+) -> ExtraRounding | None:
+    """The two sides are equal on `inputs`. The loss is measured on `as_stored`."""
+    if not _may_round_more(sides.ours.ops, sides.theirs.ops):
+        return None
+    ours, theirs, inputs = Trace(sides.ours), Trace(sides.theirs), stirred(inputs)
+    counterparts = Counterparts(theirs.values(variant, inputs), _TOLERANCE)
+    judge = _Judge(
+        ours, ours.values(variant, inputs), counterparts, HeldWide(theirs), sides.is_pass
+    )
+    suspects = [op for op in ours.ops if rounds(op) and any(map(judge.is_extra, op.results))]
+    if not suspects:
+        return None
+    exact, rounded = (ours.values(variant, as_stored, ops) for ops in ((), suspects))
+    errors = [
+        root_mean_square(distances(exact[each], rounded[each])) / (size_of(exact[each]) or 1)
+        for each in ours.results
+    ]
+    place = int(np.argmax(errors))
+    if errors[place] <= NOISE_OF_DOUBLES:
+        return None
+    first = next(op for op in ops_before([ours.results[place]]) if op in suspects)
+    return ExtraRounding(first, place, errors[place])
+
+
+def _may_round_more(ours: Sequence[Op], theirs: Sequence[Op]) -> bool:
+    """Spares the runs where the reference has no wide arithmetic, or has each rounding too."""
+
+    def roundings(ops: Iterable[Op]) -> Counter[Hashable]:
+        return Counter((op.kind, op.location) for op in ops if rounds(op))
+
+    gaps = {rounding_of(op, each) for op in theirs for each in op.results}
+    return not gaps.isdisjoint((SINGLE, DOUBLE)) and not roundings(ours) <= roundings(theirs)
+
+
+class _Judge:
+    def __init__(
+        self,
+        ours: Trace,
+        values: dict[Value, Host],
+        counterparts: Counterparts,
+        theirs: HeldWide,
+        is_pass: bool,
+    ) -> None:
+        self._values, self._counterparts, self._theirs = values, counterparts, theirs
+        self._is_strict = is_pass or not theirs.only_rounds_results
+        self._returned = [reached([each], handed_on) for each in ours.results]
+        self._used = {each for op in ours.ops for each in op.results}
+        self._found = cache(self._find)
+
+    def is_extra(self, rounded: Value) -> bool:
+        """Whether the reference keeps wide what this value rounds."""
+        makers = reached([rounded], lambda value: () if value in self._values else handed_on(value))
+        if self._narrows_a_sum(rounded):
+            return True
+        return any(self._is_held_wide(each, rounded) for each in makers if self._has_numbers(each))
+
+    def _has_numbers(self, value: Value) -> bool:
+        return value in self._values and can_be_found(self._values[value])
+
+    def _find(self, value: Value) -> Found | None:
+        return self._counterparts.find(self._values[value]) if self._has_numbers(value) else None
+
+    def _is_held_wide(self, value: Value, rounded: Value) -> bool:
+        theirs, found = self._theirs, self._found(value)
+        if found is None:
+            # A part of a sum is judged by the sum, unless the reference rounds such parts too.
+            return any(
+                self._is_never_rounded(each)
+                and not any(theirs.has_rounded_terms(one.value) for one in each.counterparts)
+                for each in self._sums_with(rounded)
+            )
+        return self._is_never_rounded(found) or self._is_wide_output(found, rounded)
+
+    def _is_wide_output(self, found: Found, rounded: Value) -> bool:
+        """Whether both return the value, and the reference rounds it only for other uses."""
+        if not self._is_strict or found.mostly(lambda each: is_made_narrow(each.value)):
+            return False
+        outputs = zip(self._returned, self._theirs.returned, strict=True)
+        wide = {value for ours, theirs in outputs if rounded in ours for value in theirs}
+        return found.mostly(lambda each: each.value in wide)
+
+    def _is_never_rounded(self, found: Found) -> bool:
+        theirs = self._theirs
+        if found.mostly(lambda each: theirs.is_rounded(each.value)):
+            return False
+        if self._is_strict:
+            return True
+        # All that such a reference insists on is a statistic, like a variance.
+        is_statistic = found.mostly(lambda each: is_wide_sum(each.value, ["reduce"]))
+        return is_statistic and not theirs.has_wide_matmuls
+
+    def _narrows_a_sum(self, value: Value) -> bool:
+        """Whether a sum rounds at each of many steps, where the reference rounds once at most."""
+        op = value.op
+        if op is None or not is_sum(op) or not self._has_numbers(value):
+            return False
+        if op.kind in ("add", "subtract"):
+            kinds = ("add", "reduce", "while", *OVER_DEVICES) if _is_accumulator(op) else ()
+        else:
+            kinds = OVER_DEVICES if op.kind in OVER_DEVICES else (op.kind,)
+        if not kinds:
+            return False
+        sums = [found] if (found := self._found(value)) else self._sums_with(value)
+        return any(
+            each.mostly(lambda one: is_wide_sum(one.value, kinds))
+            and not each.mostly(lambda one: is_made_narrow(one.value))
+            for each in sums
+        )
+
+    def _sums_with(self, term: Value) -> list[Found]:
+        """Returns the nearest sums that a value is a term of, and that the reference has."""
+
+        def sums(value: Value) -> Iterable[Value]:
+            if value is not term and self._found(value):
+                return ()
+            results = (each for user in value.users for each in user.results if each in self._used)
+            return (each for each in results if value in terms_of(each))
+
+        return [found for each in reached([term], sums) if (found := self._found(each))]
+
+
+def _is_accumulator(add: Op) -> bool:
+    """Whether one line has added to a total several times, and not on the way round a ring."""
+    latest = add
+    for _ in range(_ADDS_OF_AN_ACCUMULATOR - 1):
+        totals = (origin(each) for each in latest.operands if len(each.users) == 1)
+        makers = (each.op for each in totals if each.op and not is_move(each.op))
+        earlier = next((op for op in makers if op.native.location == add.native.location), None)
+        if earlier is None:
+            return False
+        latest = earlier
+    return all(op.kind != "collective_permute" for op in ops_before(add.results))
