@@ -17,8 +17,6 @@ from .formats import FORMAT
 
 Natural = Annotated[int, Meta(ge=0)]
 _CONDITION = re.compile(r" x (?:while|branch ([0-9]{1,9}))(?:\(((?:limit|using|if) [^()]+)\))?")
-_DUMPING = "xla_dump_"
-"""These options name folders on one machine, and change nothing that runs."""
 _TEST = re.compile(r"(?:^|, )if ")
 Frequency = Annotated[str, Meta(pattern=rf"^(\?|[0-9]{{1,19}}({_CONDITION.pattern})+)$")]
 
@@ -172,9 +170,7 @@ class Record(Struct, frozen=True):
             kernel_elements=tuple(workload.kernel_elements.items()),
             loop_trips=workload.loop_trips,
             offloaded_bytes=work.offloaded_bytes if work else 0,
-            compiler_options=tuple(
-                each for each in report.compiler_options if not each.startswith(_DUMPING)
-            ),
+            compiler_options=compiler_options(report),
             parameters=ranges.fold_names(split_name(each.name)[0] for each in report.arguments),
             scopes=ranges.fold_names(report.scopes),
         )
@@ -191,6 +187,11 @@ def at_each_call_site(report: Report) -> list[CollectiveFact]:
     """The collectives, unknown ones too, so that inlining a function changes nothing."""
     facts = (*report.collectives, *report.unknown_collectives)
     return [fact.at(site) for fact in facts for site in fact.call_sites]
+
+
+def compiler_options(report: Report) -> tuple[str, ...]:
+    """Those for dumps are left out: they name folders on one machine, and change nothing."""
+    return tuple(each for each in report.compiler_options if not each.startswith("xla_dump_"))
 
 
 def types_of(fact: CollectiveFact) -> str:

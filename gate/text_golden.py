@@ -11,7 +11,7 @@ from ..support.errors import BadInput
 from ..support.inline_toml import inline
 from .golden import MARK, Golden, Observation, Outcome, Stored
 from .problems import Problem
-from .record import describe_order
+from .record import compiler_options, describe_order, types_of
 
 Lines = list[str]
 
@@ -21,25 +21,38 @@ _SECTION = "// from_jax "
 _EDIT = re.compile(r"// @@ after line ([0-9]{1,9}), remove ([0-9]{1,9})")
 _ADDED = "// +"
 _LINES_SHOWN = 200
+# By format: how the lines start that it added, and their name for people.
+_ADDED_IN = {
+    2: ((FACT_COMMENT,), "donation, the device order, digests of large constants"),
+    3: (
+        tuple(FACT_COMMENT + start for start in ("compiler options", "host transfer", "layout")),
+        "compiler options, host transfers, layouts",
+    ),
+}
 
 
 class TextGolden(Golden[Lines]):
     suffix = ".mlir"
-    format = 2
+    format = 3
 
     def content(self, seen: Observation) -> Lines:
         return [*_lines(seen.text), *_facts_outside_the_text(seen.report)]
 
     def format_of(self, record: Lines) -> int:
-        return 2 if any(line.startswith(FACT_COMMENT) for line in record) else 1
+        """Every record has at least one of the lines that its format added."""
+        added = _ADDED_IN.items()
+        return max(
+            (n for n, (starts, _) in added if any(line.startswith(starts) for line in record)),
+            default=1,
+        )
 
     def describe_lacking(self, format: int) -> str:
-        return "donation, the device order and digests of large constants"
+        return ", ".join(words for number, (_, words) in _ADDED_IN.items() if number > format)
 
     def compare(self, record: Lines, seen: Observation, label: str) -> Outcome:
         current = self.content(seen)
-        if self.format_of(record) == 1:
-            current = [line for line in current if not line.startswith(FACT_COMMENT)]
+        for number in range(self.format_of(record) + 1, self.format + 1):
+            current = [line for line in current if not line.startswith(_ADDED_IN[number][0])]
         now = f"now (JAX {seen.report.jax})"
         lines = list(unified_diff(record, current, label, now, lineterm="", n=2))
         if not lines:
@@ -107,4 +120,11 @@ def _facts_outside_the_text(report: Report) -> Lines:
                 facts.append(f"{what} {index} is donated")
             if tensor.memory_kind != DEVICE_MEMORY:
                 facts.append(f"{what} {index} is in {inline(tensor.memory_kind)}")
+            if tensor.memory_layout:
+                facts.append(f"layout of {what} {index} is {inline(tensor.memory_layout)}")
+    facts.append(f"compiler options {inline(compiler_options(report))}")
+    for each in report.host_transfers:
+        facts.append(
+            f"host transfer {each.call_sites[0].frequency} x {each.kind} {types_of(each)}".rstrip()
+        )
     return [FACT_COMMENT + fact for fact in facts]

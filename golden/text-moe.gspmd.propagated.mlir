@@ -1,4 +1,4 @@
-// A shardcheck golden. format = 2, jax = 0.10.2, config = "../shardcheck.toml"
+// A shardcheck golden. format = 3, jax = 0.10.2, config = "../shardcheck.toml"
 module attributes {mhlo.cross_program_prefetches = [], mhlo.input_output_alias = [], mhlo.is_dynamic = false, mhlo.num_partitions = 8 : i32, mhlo.use_auto_spmd_partitioning = false, shardcheck.mesh = "expert=8", shardcheck.partitioner = "gspmd", shardcheck.stage = "propagated"} {
   func.func @main(%arg0: tensor<16x12x24xbf16> {mhlo.sharding = "{devices=[8,1,1]<=[8]}"}, %arg1: tensor<16x12x8x2xbf16> {mhlo.sharding = "{devices=[8,1,1,1]<=[8]}"}, %arg2: tensor<8x24x40xbf16> {mhlo.sharding = "{devices=[8,1,1]<=[8]}"}, %arg3: tensor<8x40x24xbf16> {mhlo.sharding = "{devices=[8,1,1]<=[8]}"}) -> (tensor<16x12x24xbf16> {jax.result_info = "result", mhlo.sharding = "{devices=[8,1,1]<=[8]}"}) {
     %0 = stablehlo.dot_general %arg1, %arg0, batching_dims = [0] x [0], contracting_dims = [1] x [1], precision = [DEFAULT, DEFAULT] {mhlo.sharding = "{devices=[1,8,1,1]<=[8]}"} : (tensor<16x12x8x2xbf16>, tensor<16x12x24xbf16>) -> tensor<16x8x2x24xbf16>
@@ -16,3 +16,4 @@ module attributes {mhlo.cross_program_prefetches = [], mhlo.input_output_alias =
   }
 }
 // fact: device order 0,1,2,...
+// fact: compiler options []

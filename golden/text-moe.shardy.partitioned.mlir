@@ -1,4 +1,4 @@
-// A shardcheck golden. format = 2, jax = 0.10.2, config = "../shardcheck.toml"
+// A shardcheck golden. format = 3, jax = 0.10.2, config = "../shardcheck.toml"
 module attributes {mhlo.cross_program_prefetches = [], mhlo.input_output_alias = [], mhlo.is_dynamic = false, mhlo.num_partitions = 8 : i32, mhlo.spmd_output_sharding = "{devices=[8,1,1]<=[8]}", mhlo.spmd_parameters_shardings = ["{devices=[8,1,1]<=[8]}", "{devices=[8,1,1,1]<=[8]}", "{devices=[8,1,1]<=[8]}", "{devices=[8,1,1]<=[8]}"], mhlo.use_auto_spmd_partitioning = false, shardcheck.mesh = "expert=8", shardcheck.partitioner = "shardy", shardcheck.stage = "partitioned"} {
   func.func @main(%arg0: tensor<2x12x24xbf16> {mhlo.sharding = "{devices=[8,1,1]<=[8]}"}, %arg1: tensor<2x12x8x2xbf16> {mhlo.sharding = "{devices=[8,1,1,1]<=[8]}"}, %arg2: tensor<1x24x40xbf16> {mhlo.sharding = "{devices=[8,1,1]<=[8]}"}, %arg3: tensor<1x40x24xbf16> {mhlo.sharding = "{devices=[8,1,1]<=[8]}"}) -> (tensor<2x12x24xbf16> {jax.result_info = "result"}) {
     %0 = stablehlo.dot_general %arg1, %arg0, batching_dims = [0] x [0], contracting_dims = [1] x [1], precision = [DEFAULT, DEFAULT] : (tensor<2x12x8x2xbf16>, tensor<2x12x24xbf16>) -> tensor<2x8x2x24xbf16>
@@ -24,3 +24,4 @@ module attributes {mhlo.cross_program_prefetches = [], mhlo.input_output_alias =
   }
 }
 // fact: device order 0,1,2,...
+// fact: compiler options []

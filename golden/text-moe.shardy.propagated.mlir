@@ -1,4 +1,4 @@
-// A shardcheck golden. format = 2, jax = 0.10.2, config = "../shardcheck.toml"
+// A shardcheck golden. format = 3, jax = 0.10.2, config = "../shardcheck.toml"
 module attributes {mhlo.num_partitions = 8 : i32, mhlo.num_replicas = 1 : i32, shardcheck.partitioner = "shardy", shardcheck.stage = "propagated"} {
   sdy.mesh @mesh = <["expert"=8]> {stablehlo.mesh = {axes = [{name = "expert", size = 8 : i64}]}}
   func.func public @main(%arg0: tensor<16x12x24xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{"expert"}, {}, {}]>}, %arg1: tensor<16x12x8x2xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{"expert"}, {}, {}, {}]>}, %arg2: tensor<8x24x40xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{"expert"}, {}, {}]>}, %arg3: tensor<8x40x24xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{"expert"}, {}, {}]>}) -> (tensor<16x12x24xbf16> {jax.result_info = "result", sdy.sharding = #sdy.sharding<@mesh, [{"expert"}, {}, {}]>}) {
@@ -21,3 +21,4 @@ module attributes {mhlo.num_partitions = 8 : i32, mhlo.num_replicas = 1 : i32, s
   }
 }
 // fact: device order 0,1,2,...
+// fact: compiler options []

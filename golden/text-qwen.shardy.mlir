@@ -1,4 +1,4 @@
-// A shardcheck golden. format = 2, jax = 0.10.2, config = "../shardcheck.toml"
+// A shardcheck golden. format = 3, jax = 0.10.2, config = "../shardcheck.toml"
 module attributes {mhlo.num_partitions = 8 : i32, mhlo.num_replicas = 1 : i32} {
   sdy.mesh @mesh = <["mp"=8]> {stablehlo.mesh = {axes = [{name = "mp", size = 8 : i64}]}}
   func.func public @main(%arg0: tensor<152064x3584xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{"mp"}, {}]>}, %arg1: tensor<3584xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}]>}, %arg2: tensor<3584x152064xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}, {"mp"}]>}, %arg3: tensor<3584xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}]>}, %arg4: tensor<18944x3584xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}, {"mp"}]>}, %arg5: tensor<3584x18944xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}, {"mp"}]>}, %arg6: tensor<512xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{"mp"}]>}, %arg7: tensor<3584x512xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}, {"mp"}]>}, %arg8: tensor<3584xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}]>}, %arg9: tensor<3584x3584xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}, {"mp"}]>}, %arg10: tensor<3584xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{"mp"}]>}, %arg11: tensor<3584x3584xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}, {"mp"}]>}, %arg12: tensor<3584x18944xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}, {"mp"}]>}, %arg13: tensor<512xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{"mp"}]>}, %arg14: tensor<3584x512xbf16> {sdy.sharding = #sdy.sharding<@mesh, [{}, {"mp"}]>}, %arg15: tensor<1x34xi32> {sdy.sharding = #sdy.sharding<@mesh, [{}, {}]>}) -> (tensor<1x34x152064xbf16> {jax.result_info = "result", sdy.sharding = #sdy.sharding<@mesh, [{}, {}, {}]>}) {
@@ -279,3 +279,4 @@ module attributes {mhlo.num_partitions = 8 : i32, mhlo.num_replicas = 1 : i32} {
   }
 }
 // fact: device order 0,1,2,...
+// fact: compiler options []

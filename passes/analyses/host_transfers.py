@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...ir.graph import COMPUTE_ATTRIBUTE, Op, Value
+from ...ir.graph import COMPUTE_ATTRIBUTE, Body, Op, Value
 from ...ir.module import Module
 from ...ir.program import Program
 from ...ir.types import DEVICE_MEMORY
@@ -105,11 +105,8 @@ def _fact(program: Program, transfer: _HostTransfer) -> CollectiveFact:
     op, place = transfer.op, place_of(transfer.op)
     frequency = program.loops.frequency(op)
     described = zip(frequency.deciders, program.analysis(Conditions).of(op), strict=True)
-    # The partitioner puts a callback that runs on one device into a branch of its own.
     conditions = tuple(
-        condition
-        for body, condition in described
-        if not (body.owner and body.owner.kind == "case" and body.owner.location == op.location)
+        condition for body, condition in described if not _only_picks_a_device(program, body, op)
     )
     site = CallSite(
         scope=place.scope,
@@ -137,6 +134,14 @@ def _fact(program: Program, transfer: _HostTransfer) -> CollectiveFact:
         phase=site.phase,
         file=place.file,
     )
+
+
+def _only_picks_a_device(program: Program, body: Body, op: Op) -> bool:
+    """Whether `body` is the branch in which the partitioner runs a callback on one device."""
+    case = body.owner
+    if case is None or case.kind != "case" or case.location != op.location:
+        return False
+    return program.device_values.of(case.operands[0]) is not None
 
 
 def _data(values: Iterable[Value]) -> list[Value]:

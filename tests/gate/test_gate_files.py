@@ -108,7 +108,7 @@ def test_a_text_golden_fails_on_one_element_of_a_large_constant(tmp_path):
 def test_a_text_golden_of_format_1_has_no_digest_to_compare(tmp_path):
     golden = TextGolden(tmp_path / "it.mlir")
     golden.update([with_table(1)])
-    lines = golden.path.read_text().replace("format = 2", "format = 1").splitlines(keepends=True)
+    lines = golden.path.read_text().replace("format = 3", "format = 1").splitlines(keepends=True)
     golden.path.write_text("".join(line for line in lines if not line.startswith("// fact")))
     assert not golden.check(with_table(1)).problem
 

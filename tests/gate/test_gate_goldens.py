@@ -17,7 +17,7 @@ from shardcheck.tools.render.problems import problem_text
 FORMATS = Path(__file__).with_name("formats")
 PIECES = ["layer", "/", "{", "}", "{0..2}", "{nul}", "0", "07", "1", "12", "..", ",", '"', "\\"]
 PIECES += ["\0", "\n", "\x7f", "\u2028", "é", "<<<<<<< ", "#2", "[", "]"]
-FACT = "// fact: device order 0,1,2,..."
+FACTS = ["// fact: device order 0,1,2,...", "// fact: compiler options []"]
 TEXT = "module {\n  a\n  b\n}\n"
 
 
@@ -97,7 +97,7 @@ def test_any_text_comes_back_exactly_under_each_release(tmp_path, seed):
     lines = ["a", "b", "c", "", "// +x", "// @@ after line 1, remove 1"]
     texts = {f"0.1{n}.0": [*rng.choices(lines, k=rng.randrange(12)), str(n)] for n in range(3)}
     golden.update([Observation(sample(jax=jax), "\n".join(text)) for jax, text in texts.items()])
-    assert golden.read().records == {jax: [*text, FACT] for jax, text in texts.items()}
+    assert golden.read().records == {jax: [*text, *FACTS] for jax, text in texts.items()}
 
 
 def test_equal_layers_are_one_line_with_no_source(facts):
@@ -253,15 +253,16 @@ def test_renames_pass_but_hide_nothing(facts):
     assert facts.check(Observation(replace(report, scopes=report.scopes + usual.scopes))).problem
 
 
-def test_a_record_of_format_1_stays_until_its_own_release_updates(golden):
+@pytest.mark.parametrize("number", [1, 2])
+def test_an_older_record_stays_until_its_own_release_updates(golden, number):
     golden.path.parent.mkdir()
-    golden.path.write_bytes((FORMATS / f"format1{golden.suffix}").read_bytes())
+    golden.path.write_bytes((FORMATS / f"format{number}{golden.suffix}").read_bytes())
     newer = golden.read().records["0.12.2"]
     assert golden.update([seen()]) == ["0.12.2"]
     assert golden.read().records == {"0.10.2": golden.content(seen()), "0.12.2": newer}
     assert golden.check(seen()).notes == ()
     outcome = golden.check(seen("0.12.2", extra=1))
-    assert not outcome.problem and "format 1" in outcome.notes[0]
+    assert not outcome.problem and f"format {number}" in outcome.notes[0]
     assert golden.check(seen("0.12.2")).problem
 
 
@@ -270,3 +271,22 @@ def test_both_kinds_record_donation_and_the_device_order(golden):
     donated = [replace(each, donated=True) for each in sample().arguments]
     for change in ({"arguments": donated}, {"device_order": (1, 0, 2, 3, 4, 5, 6, 7)}):
         assert golden.check(Observation(sample(**change), TEXT)).problem
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"host_transfers": (collective(kind="load_from_host", axes=[]),)},
+        {"compiler_options": ("xla_gpu_enable_triton_gemm=false",)},
+        {"arguments": [replace(each, memory_layout="{0,1}") for each in sample().arguments]},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_both_kinds_record_what_format_2_lacks(golden, change):
+    changed = Observation(sample(**change), TEXT)
+    assert not type(golden)(FORMATS / f"format2{golden.suffix}").check(changed).problem
+    golden.update([seen()])
+    assert golden.check(changed).problem
+    golden.update([seen(), Observation(sample(jax="0.12.2", **change), TEXT)])
+    assert golden.check(seen("0.12.2")).problem
+    assert not golden.check(Observation(sample(jax="0.12.2", **change), TEXT)).problem
