@@ -151,7 +151,6 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
     ]
     peak = _estimate(old.peak_bytes, new.peak_bytes, margin, _LEAST_BYTES)
     flops = _estimate(old.flops, new.flops, margin, _LEAST_FLOPS)
-    trips = _estimate(old.loop_trips, new.loop_trips, margin, _LEAST_TRIPS)
 
     def by_place(field: str, least: float) -> dict[str, Estimate]:
         was, now = (_totals_by_place(getattr(side, field), lacking) for side in (old, new))
@@ -160,14 +159,9 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
     conditional = by_place("conditional_flops", _LEAST_FLOPS)
     by_precision = by_place("flops_by_precision", _LEAST_FLOPS)
     kernels = by_place("kernel_elements", _LEAST_ELEMENTS)
-    estimates = [
-        peak,
-        flops,
-        trips,
-        *conditional.values(),
-        *by_precision.values(),
-        *kernels.values(),
-    ]
+    trips = by_place("loop_trips", _LEAST_TRIPS)
+    tables = conditional, by_precision, kernels, trips
+    estimates = [peak, flops, *(each for table in tables for each in table.values())]
     has_grown = any(each.has_grown for each in estimates)
     fails = any((added, removed, changed, shardings, _exact(old) != _exact(new), has_grown))
     saves = any(each.has_shrunk for each in estimates)

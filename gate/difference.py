@@ -58,7 +58,7 @@ class Difference:
     offloaded_bytes: tuple[int, int] = (0, 0)
     flops_by_precision: dict[str, Estimate] = field(default_factory=dict[str, Estimate])
     kernel_elements: dict[str, Estimate] = field(default_factory=dict[str, Estimate])
-    loop_trips: Estimate = Estimate()
+    loop_trips: dict[str, Estimate] = field(default_factory=dict[str, Estimate])
     compiler_options: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     has_host_transfers: bool = False
     """Whether the collectives that were compared include callbacks or other host transfers."""

@@ -23,7 +23,7 @@ from .record import CollectiveRow, Record, Summary, TensorRow
 Row = TypeVar("Row", CollectiveRow, TensorRow)
 
 _FIRST_COLUMNS = ("kind", "runs_as", "axes", "group_size", "types")
-_TABLES = ("mesh", "conditional_flops", "flops_by_precision", "kernel_elements")
+_TABLES = ("mesh", "conditional_flops", "flops_by_precision", "kernel_elements", "loop_trips")
 _BUFFERS_SHOWN = 3
 _OWN_FORMAT = "recorded_in_format"
 """A release's record stays in its older format until there is an update under that release."""

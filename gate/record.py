@@ -139,7 +139,7 @@ class Summary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`flops` has one trip of a loop with no static count, and only the costliest branch."""
     flops_by_precision: tuple[tuple[str, Natural], ...] = ()
     kernel_elements: tuple[tuple[str, Natural], ...] = ()
-    loop_trips: Natural = 0
+    loop_trips: tuple[tuple[str, Natural], ...] = ()
     offloaded_bytes: Natural = 0
     compiler_options: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
@@ -168,7 +168,7 @@ class Record(Struct, frozen=True):
             conditional_flops=tuple(work.conditional_flops.items()) if work else (),
             flops_by_precision=tuple(workload.flops_by_precision.items()),
             kernel_elements=tuple(workload.kernel_elements.items()),
-            loop_trips=workload.loop_trips,
+            loop_trips=tuple(workload.loop_trips.items()),
             offloaded_bytes=work.offloaded_bytes if work else 0,
             compiler_options=compiler_options(report),
             parameters=ranges.fold_names(split_name(each.name)[0] for each in report.arguments),

@@ -92,5 +92,5 @@ class Workload:
     """By type, precision and place, as in `f32 highest in while`."""
     kernel_elements: dict[str, int] = field(default_factory=dict[str, int])
     """The elements that sorts, FFTs and kernels with no cost estimate handle, by name and place."""
-    loop_trips: int = 0
-    """The trips of all loops together."""
+    loop_trips: dict[str, int] = field(default_factory=dict[str, int])
+    """The trips of loops and of TPU kernels' grids, by place."""

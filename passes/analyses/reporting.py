@@ -131,7 +131,7 @@ def _check_counts(
 ) -> None:
     counts = [sum(max(each.bytes_sent, 1) * each.most_executions for each in collectives)]
     counts += [*workload.flops_by_precision.values(), *workload.kernel_elements.values()]
-    counts.append(workload.loop_trips)
+    counts += workload.loop_trips.values()
     if work:
         counts += [work.flops, work.memory_traffic_bytes]
     if max(counts) > _LARGEST_COUNT:

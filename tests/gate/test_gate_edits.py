@@ -84,7 +84,7 @@ def test_the_gate_and_diff_fail_faults_alone(name, tmp_path):
         ("negated_and_not_swapped", "branch 1(using 50, if != 0)"),
         ("sort_for_a_maximum", "Elements of sort: 0 -> 131,072"),
         ("layout_of_an_argument", "layout={0,1}"),
-        ("row_by_row", "Loop trips: 0 -> 1,024"),
+        ("row_by_row", "Trips in static loops: 0 -> 1,024"),
         ("compiler_option_added", "none -> xla_tpu_enable_latency_hiding_scheduler=false"),
     ],
 )

@@ -836,3 +836,13 @@ def axes_renamed(edited):
 @fault
 def axes_renamed_and_swapped(edited):
     return gathered_over_two_axes(*(("batch", "tensor") if edited else ("d", "x")), edited)
+
+
+@fault
+def higher_limit_of_a_local_while(edited):
+    def goes_on(state):
+        return (state[0] < (10000 if edited else 10)) & (state[1].sum() > 0)
+
+    return on_rows(
+        lambda x: lax.while_loop(goes_on, lambda s: (s[0] + 1, jnp.sin(s[1])), (0, x))[1]
+    )

@@ -97,7 +97,10 @@ def _estimates(difference: Difference) -> list[tuple[str, Estimate, Callable[[fl
             (f"elements of {name}", estimate, _format_count)
             for name, estimate in difference.kernel_elements.items()
         ),
-        ("loop trips", difference.loop_trips, _format_count),
+        *(
+            (f"trips in {place}", estimate, _format_count)
+            for place, estimate in difference.loop_trips.items()
+        ),
     ]
     return [
         ("peak memory", difference.peak_bytes, format_bytes),

@@ -6,6 +6,7 @@ from collections import Counter
 
 from ....ir.deciding_constants import is_integer
 from ....ir.graph import Op, Value
+from ....ir.loop_limits import describe_limits
 from ....ir.program import Program
 from ....ir.walks import ELEMENTWISE
 from ...footprint import Workload
@@ -15,6 +16,7 @@ from .flops import MAY_COMPUTE, flops_of
 from .precision import split_by_type
 
 _MAY_BE_COSTLY = MAY_COMPUTE | {"sort", "topk", "reduce"}
+_LIMIT = re.compile(r"limit ([0-9]{1,9})\b")
 _GRID = re.compile(rb"iteration_bounds = array<i64: ([-0-9, ]+)>")
 _SPREADING = ELEMENTWISE | {"broadcast_in_dim", "convert", "reshape", "transpose"}
 _LEAST_SPREAD = 16
@@ -28,16 +30,15 @@ def workload_of(program: Program) -> Workload:
     foreign = (kind for kind in program.kinds if "." in kind)
     for op in program.ops_of([*_MAY_BE_COSTLY, *foreign]):
         times = program.loops.frequency(op).times
-        conditions = " x ".join(map(str, program.analysis(Conditions).of(op)))
-        place = conditions and f" in {conditions}"
+        place = (conditions := _place(program, op)) and f" in {conditions}"
         if own := flops_of(op):
             for type, part in split_by_type(program, op, own).items():
                 flops[type + place] += part * times
         elif name := _kernel_name(op):
             sizes = (value.type.elements for value in (*op.operands, *op.results))
             elements[name + place] += max(sizes, default=0) * times
-    by_name = (dict(sorted((+each).items())) for each in (flops, elements))
-    return Workload(*by_name, loop_trips=_loop_trips(program))
+    tables = flops, elements, _loop_trips(program)
+    return Workload(*(dict(sorted((+each).items())) for each in tables))
 
 
 def _kernel_name(op: Op) -> str | None:
@@ -65,12 +66,29 @@ def _is_outer_product(value: Value) -> bool:
     return len(tensors) > 1
 
 
-def _loop_trips(program: Program) -> int:
-    """How often the body of any loop starts in a step. A loop with no static count runs once."""
-    loops = (op for op in program.ops_of(["while"]) if not _is_threefry(program, op))
-    trips = sum(program.loops.frequency(op.bodies[1].ops[-1]).times for op in loops)
-    kernels = (op for op in program.ops_of(["custom_call"]) if op.target == TPU_KERNEL)
-    return trips + sum(program.loops.frequency(op).times * _grid_size(op) for op in kernels)
+def _loop_trips(program: Program) -> Counter[str]:
+    """A loop with no static count is taken to run to its limit, or once if it has none."""
+    trips = Counter[str]()
+    for op in program.ops_of(["while", "custom_call"]):
+        if op.target == TPU_KERNEL:
+            inside, count = op, _grid_size(op)
+        elif op.kind == "while" and not _is_threefry(program, op):
+            inside = op.bodies[1].ops[-1]
+            limit = program.loop(op).trips is None and _LIMIT.match(
+                describe_limits(program.loop(op))
+            )
+            count = int(limit[1]) if limit else 1
+        else:
+            continue
+        trips[_place(program, inside) or "static loops"] += (
+            program.loops.frequency(inside).times * count
+        )
+    return trips
+
+
+def _place(program: Program, op: Op) -> str:
+    """The branches and the loops with no static count around `op`; empty if there are none."""
+    return " x ".join(map(str, program.analysis(Conditions).of(op)))
 
 
 def _is_threefry(program: Program, loop: Op) -> bool:

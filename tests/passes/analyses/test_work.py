@@ -179,5 +179,5 @@ def test_a_loop_reads_weights_on_every_trip_unless_they_stay_on_the_chip():
 def test_the_blocks_of_a_tpu_kernel_count_as_loop_trips(workers):
     target = f"{PROGRAMS}/pallas_calls.py:in_blocks"
     workload = report(workers, target, backend="v5p", param=("rows=8",)).workload
-    assert workload.loop_trips == 128
+    assert workload.loop_trips == {"static loops": 128}
     assert workload.kernel_elements == {"tpu_custom_call": 1024 * 128}
