@@ -53,8 +53,11 @@ _MODULES = (
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .support.collector import collector_paused
+
     modules = (import_module(module, __name__) for module in _MODULES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    with collector_paused():
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

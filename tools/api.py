@@ -23,6 +23,7 @@ from ..lowering.traceable import is_jitted
 from ..passes.base import Rule
 from ..passes.options import CheckOptions
 from ..passes.report import Report
+from ..support.collector import collector_paused
 from ..support.errors import BadInput
 from ..worker.pool import Workers
 from ..worker.reporting import reports_on
@@ -41,6 +42,7 @@ _IN_PROCESS = (
 )
 
 
+@collector_paused()
 def analyze(
     program: object,
     /,

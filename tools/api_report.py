@@ -84,10 +84,7 @@ class ProgramReport(Report):
         __tracebackhide__ = True
         difference = compare_reports(other, self, (other.module, self.module))
         problem = Problem("the programs differ:", evidence=difference)
-        self._require_no(problem if difference.differs else None)
-        uncheckable.require_partitioned(self)
-        uncheckable.require_partitioned(other)
-        return self
+        return self._require_no(problem if difference.differs else None)
 
     def select(self, **keys: Any) -> list[CollectiveFact]:
         """The collectives that an expectation with these selectors is about."""

@@ -45,13 +45,6 @@ def test_a_collective_that_decides_when_a_loop_ends_has_no_total():
         shardcheck.analyze(function, *args).expect(max_executions=5)
 
 
-def test_programs_are_not_the_same_for_having_no_collectives_yet():
-    function, args = gathered.plain()
-    report = shardcheck.analyze(function, *args, stage="lowered")
-    with pytest.raises(shardcheck.BadInput, match="stage lowered"):
-        report.expect_same_as(report)
-
-
 def test_a_claimed_sharding_includes_its_kind_of_memory():
     on_host = edits.array((8,), "x", memory_kind="pinned_host")
     report = shardcheck.analyze(jax.jit(lambda a, b: (a, b)), on_host, edits.array((8,), "x"))

@@ -1,3 +1,4 @@
+import gc
 import html
 import os
 import sys
@@ -12,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import shardcheck
+from shardcheck.support.collector import collector_paused
 
 PLUGIN = """
 from dataclasses import dataclass
@@ -65,6 +67,16 @@ def test_each_way_to_give_a_program_agrees(args, report):
     assert only.source.startswith("test_api_analyze.py:")
     shardcheck.analyze(jax.jit(project).lower(*args)).expect_same_as(report)
     shardcheck.analyze(jax.jit(project), args[0], kwargs={"w": args[1]}).expect_same_as(report)
+
+
+def test_the_garbage_collector_is_left_as_it_was(args):
+    with pytest.raises(shardcheck.BadInput):
+        shardcheck.analyze(project, *args)
+    assert gc.isenabled()
+    with collector_paused():
+        shardcheck.analyze(jax.jit(project), *args)
+        assert not gc.isenabled()
+    assert gc.isenabled()
 
 
 def test_a_target_is_analysed_in_a_worker():
