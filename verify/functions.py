@@ -5,7 +5,7 @@ Values are compared in double precision where both programs can be rewritten for
 then also runs as it was written, where its replicas must agree and rounding is allowed for.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -29,6 +29,7 @@ from .inputs.domains import Domain
 from .inputs.extremes import extremes_for
 from .inputs.seeding import Argument, Draw, Extreme, Seeding
 from .memory import check_fits
+from .numpy_reference import compare_in_double
 from .outputs import Output
 from .paths import Path
 from .precision import (
@@ -46,9 +47,9 @@ from .references import (
     traced,
 )
 from .running import ComparedProgram, Jitted, piped
-from .trials import Conclusion, Results
+from .trials import Conclusion, Results, Trial
 from .unsharded import ONE_DEVICE, has_shard_map, is_wholly_manual, unsharded
-from .untraced import extremes_as_written, narrowing_beside_values
+from .untraced import check_updates_show, extremes_as_written, narrowing_beside_values
 from .user_arguments import user_arguments
 from .verdict import Verdict, VerifyOptions
 from .wide.variant import Variant
@@ -173,9 +174,10 @@ class _Verification:
         """Also returns whether double precision decided."""
         first = self._in_double_precision()
         if first is None:
-            only = self._as_written(is_second_opinion=False).conclude(self._options.seed)
+            experiment = self._as_written(is_second_opinion=False)
+            only = experiment.conclude(self._options.seed)
             if only.verdict.passed and self._reference is None and self._options.tolerance is None:
-                only = narrowing_beside_values(self._subject, only.trial, self._against) or only
+                only = self._beyond_the_types(only.trial, experiment.precisions) or only
             return only, False
         if not first.verdict.passed:
             return first, True
@@ -183,6 +185,24 @@ class _Verification:
         if not second.verdict.passed:
             return second, False
         return Conclusion(first.verdict, second.trial), True
+
+    def _beyond_the_types(
+        self, trial: Trial, precisions: Sequence[Precision | None]
+    ) -> Conclusion | None:
+        """Looks for what rounding hid from saved outputs or a NumPy reference."""
+        subject, against, compared = self._subject, self._against, set[int]()
+        failure = narrowing_beside_values(subject, trial, against)
+        if not failure and self._saved is None:
+            failure, compared = compare_in_double(subject, self._called_on_host, trial, against)
+        if not failure:
+            # What is only handed on, as frozen weights are, has no change to show.
+            compared.update(at for at, path in enumerate(subject.paths) if not path.rounding)
+            check_updates_show(trial, precisions, compared)
+        return failure
+
+    def _called_on_host(self, inputs: Sequence[Host]) -> list[Host]:
+        """Calls the reference on NumPy's arrays, since JAX would turn doubles into float32."""
+        return called(self._against, self._jitted.names, *self._jitted.host_arguments(inputs))
 
     def _in_double_precision(self) -> Conclusion | None:
         """Returns None if the programs cannot be compared in it."""

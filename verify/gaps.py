@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import Host, in_double, is_float
+from .dtypes import HALF, SINGLE, Host, epsilon, in_double, is_float
 from .precision import Precision
 
 # A tolerance bounds the root mean square of the errors. One element may be this many times off.
@@ -17,6 +17,9 @@ _OUTLIER = 8
 _MASK = 1e9
 _STEPS_OF_A_STATE = 4
 _MANY_STEPS_OF_A_DOUBLE = 1e-12
+_MOST_DECAY = 0.05
+# Adam turns a gradient near zero, which rounding can give either sign, into a whole step.
+_ROUNDING_OF_A_CHANGE = 0.4
 _SAMPLE = 256
 _FEWEST_TO_FIT = 16
 
@@ -68,8 +71,7 @@ def widest_gap(
         errors, floor = in_double(got) - signal, noise
         if state is not None:
             state = in_double(state)
-            rounding = max(_STEPS_OF_A_STATE * precision.epsilon, _MANY_STEPS_OF_A_DOUBLE)
-            floor = np.maximum(noise, rounding * np.abs(signal))
+            floor = np.maximum(noise, rounding_of_update(got, wanted, state, precision))
             multiple = _multiple(signal, state, otherwise=1)
             signal = signal - multiple * state
             # A decay such as `1 - rate` may be rounded on one side only.
@@ -86,6 +88,34 @@ def widest_gap(
         is_multiple = root_mean_square(signal) <= root_mean_square(np.asarray(floor))
         change = 0.0 if is_multiple else float(sizes[index])
     return Gap(overall, index, got[index].item(), wanted[index].item(), beyond, change)
+
+
+def change_of(updated: Host, state: Host) -> Host:
+    """Returns what is left of an updated array without its multiple of the old one."""
+    updated, state = in_double(updated), in_double(state)
+    return updated - _multiple(updated, state, otherwise=1) * state
+
+
+def rounding_of_update(got: Host, updated: Host, state: Host, precision: Precision) -> Host:
+    """Returns how far each element of an updated state may be off by rounding alone."""
+    wide = in_double(updated)
+    steps = _STEPS_OF_A_STATE * np.abs(wide)
+    rounding = np.maximum(steps * precision.epsilon, np.abs(wide) * _MANY_STEPS_OF_A_DOUBLE)
+    if precision.is_stated or precision.epsilon <= SINGLE:
+        return rounding
+    if epsilon(got.dtype) > SINGLE or _fits_16_bits(updated):
+        return rounding
+    if abs(_multiple(wide, in_double(state), otherwise=0) - 1) > _MOST_DECAY:
+        return rounding
+    # Master weights: only their change was computed in 16 bits.
+    of_change = _ROUNDING_OF_A_CHANGE * size_of(change_of(updated, state))
+    return np.minimum(rounding, steps * SINGLE + of_change)
+
+
+def _fits_16_bits(values: Host) -> bool:
+    """Whether floats have no more digits than a type of 16 bits has."""
+    digits = np.frexp(distances(values, np.zeros(())))[0] * 2 / HALF
+    return bool((digits % 1 == 0).all())
 
 
 def updated_input(output: Host, inputs: Iterable[Host]) -> Host | None:
@@ -127,6 +157,11 @@ def distances(one: Host, other: Host) -> Host:
 def size_of(values: Host) -> float:
     """Returns the root mean square, with 0 for what is not finite."""
     return root_mean_square(distances(values, np.zeros(())))
+
+
+def overall_size(values: Host) -> float:
+    """Returns the root mean square or, if that is more, what the largest element counts as."""
+    return max(size_of(values), float(distances(values, np.zeros(())).max()) / _OUTLIER)
 
 
 def typical_distance(apart: Host) -> float:

@@ -130,9 +130,7 @@ def verify_model(target: Model, options: VerifyOptions) -> tuple[Verdict, list[O
         expected = _expected(plain, step.jitted.names, checkpoint, options)
     except OtherOutputs as error:
         return error.verdict, []
-    subject: ComparedProgram = (
-        piped(step.jitted.side) if target.options.pipeline else step.jitted.side
-    )
+    subject = _subject(step, options)
     # A step that returns no state needs no second copy of the weights.
     is_training = step.layout.options.mode == "train"
     inputs = step.host_inputs(checkpoint, seed) if is_training or target.options.pipeline else []
@@ -157,6 +155,16 @@ def verify_model(target: Model, options: VerifyOptions) -> tuple[Verdict, list[O
     if not verdict.passed and target.config.experts and layout.dtype != "float32":
         notes.append("in 16 bits, rounding can send a token to another expert; try --dtype f32")
     return replace(verdict, notes=tuple(notes)), outputs
+
+
+def _subject(step: RunnableStep, options: VerifyOptions) -> ComparedProgram:
+    """Returns the step after the user's passes, whose faults the rounding of 16 bits could hide."""
+    side = step.jitted.side
+    if not side.options.pipeline:
+        return side
+    if step.layout.dtype != "float32" and options.tolerance is None:
+        side = replace(side, options=replace(side.options, check_meaning=True))
+    return piped(side)
 
 
 def _expected(

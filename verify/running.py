@@ -108,6 +108,9 @@ class Jitted:
         """Returns flat inputs as the function's `args` and `kwargs`, whole on one device."""
         return self.compiled.in_tree.unflatten(jax.device_put(self._leaves(inputs)))
 
+    def host_arguments(self, inputs: Sequence[Host]) -> tuple[Sequence[Any], dict[str, Any]]:
+        return self.compiled.in_tree.unflatten(self._leaves(inputs))
+
     def outputs(self, inputs: Sequence[Host]) -> list[Output]:
         pairs = zip(self._leaves(inputs), self._shardings, strict=True)
         placed = [_placed(leaf, sharding) for leaf, sharding in pairs]

@@ -1,12 +1,21 @@
 # pyright: reportUnknownMemberType=false
 """Strengthens a comparison in the types as written, as with saved outputs or a NumPy reference."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..support.errors import BadInput, CompilerFailure
-from .dtypes import HALF, epsilon
-from .gaps import distances, root_mean_square, size_of
+from .dtypes import HALF, SINGLE, epsilon
+from .experiment import Inconclusive
+from .gaps import (
+    distances,
+    overall_size,
+    root_mean_square,
+    rounding_of_update,
+    size_of,
+    updated_input,
+)
 from .inputs.seeding import Extreme
+from .precision import Precision
 from .running import ComparedProgram
 from .trials import Conclusion, Trial
 from .wide.loops import open_loops
@@ -29,6 +38,34 @@ def extremes_as_written(
     if is_narrow or is_fragile:
         return [each for each in extremes if each.has_padding or each.has_repeats]
     return list(extremes)
+
+
+def check_updates_show(
+    trial: Trial, precisions: Sequence[Precision | None], vouched_for: Collection[int]
+) -> None:
+    """Refuses to pass 16-bit weights whose change is lost in their rounding.
+
+    Another output of the same shape, such as a gradient or a moment, is taken to show the change.
+    """
+    outputs, expected = trial.results
+
+    def is_hidden(place: int) -> bool:
+        precision, wanted = precisions[place], expected[place]
+        if not precision or precision.epsilon <= SINGLE or place in vouched_for or wanted.size < 2:
+            return False
+        if (state := updated_input(wanted, trial.inputs)) is None:
+            return False
+        rounding = rounding_of_update(outputs[place].whole, wanted, state, precision)
+        return overall_size(distances(wanted, state)) < size_of(rounding)
+
+    hidden = list(filter(is_hidden, range(len(outputs))))
+    shown = {each.shape for place, each in enumerate(expected) if place not in hidden}
+    for place in (each for each in hidden if expected[each].shape not in shown):
+        raise Inconclusive(
+            f"{outputs[place].name} differs from an argument by less than its rounding, so a wrong "
+            "update would pass too; return the gradients as well, or give a reference that JAX can "
+            "trace, or a tolerance"
+        )
 
 
 def narrowing_beside_values(

@@ -106,3 +106,34 @@ class Slip(Rewrite):
         ops = [op for op in descendants(module.operation) if op.name == f"stablehlo.{name}"]
         used = [op for op in ops if list(op.result.uses) and applies(op)]
         make(random.Random(self.seed).choice(used))
+
+
+SUMS = ("reduce", "all_reduce")
+
+
+@dataclass(frozen=True)
+class Narrow(Rewrite):
+    """Makes one float32 sum, of the op `kind`, in bfloat16. `seed` chooses which."""
+
+    name = "narrow"
+    kind: str
+    seed: int = 0
+
+    def apply(self, module):
+        ops = [op for op in descendants(module.operation) if op.name == f"stablehlo.{self.kind}"]
+        sums = [op for op in ops if descendants(op)[1].name == "stablehlo.add"]
+        op = random.Random(self.seed).choice([op for op in sums if "f32" in str(op.result.type)])
+        wide = op.result.type
+
+        def narrow(value):
+            return ir.RankedTensorType.get(value.type.shape, ir.BF16Type.get())
+
+        with ir.InsertionPoint(op):
+            for index, operand in enumerate(op.operands):
+                rounding = ir.Operation.create("stablehlo.convert", [narrow(operand)], [operand])
+                op.operands[index] = rounding.result
+        for value in (op.result, *op.regions[0].blocks[0].arguments, descendants(op)[1].result):
+            value.set_type(narrow(value))
+        with ir.InsertionPoint.after(op):
+            back = ir.Operation.create("stablehlo.convert", [wide], [op.result])
+        op.result.replace_all_uses_except(back.result, back)

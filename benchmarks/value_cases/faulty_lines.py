@@ -4,8 +4,8 @@ import inspect
 
 import jax
 import jax.numpy as jnp
+from eight_devices import DEVICES, RING, by_hand, me
 from jax import P, lax
-from value_cases.programs import DEVICES, RING, by_hand, me
 
 BUGS = {
     "mlp": ("activation", "no_sum", "mean_for_sum", "bias_in_each_part"),

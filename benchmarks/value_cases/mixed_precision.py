@@ -2,8 +2,8 @@
 
 import jax
 import jax.numpy as jnp
+from eight_devices import BF16, DEVICES, F32, RING, by_hand, me
 from jax import P, lax
-from value_cases.programs import BF16, DEVICES, F32, RING, by_hand, me
 
 BUGS = {
     "accumulator": ("in_bf16",),
@@ -18,7 +18,7 @@ BUGS = {
     "mixed_adam": ("first_moment", "second_moment", "update", "master_weights"),
     "guarded_update": ("in_bf16",),
     "wide_logits": ("parts_in_bf16",),
-    "wide_reference": (),
+    "wholly_wide": (),
     "ring_sum": (),
     "mean_by_sums": (),
     "three_microbatches": (),
@@ -246,14 +246,14 @@ def wide_logits(bug=""):
     return in_bf16(local, P(), ((16, 16), P()), ((16, 64), COLUMNS), ((64, 16), ROWS))
 
 
-def wide_reference_reference(x, up, down):
+def wholly_wide_reference(x, up, down):
     x, up, down = (each.astype(F32) for each in (x, up, down))
     for _ in range(4):
         x = x + jax.nn.gelu(x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6) @ up) @ down
     return x.astype(BF16)
 
 
-def wide_reference(bug=""):
+def wholly_wide(bug=""):
     def local(x, up, down):
         for _ in range(4):
             x = x + lax.psum(jax.nn.gelu(normed(x, BF16) @ up) @ down, "x")

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from shardcheck.lowering.options import ModelOptions, Request
 from shardcheck.lowering.resolving import resolve
 from shardcheck.support.errors import BadInput
 from shardcheck.verify import memory
+from shardcheck.verify.meaning.check import MeaningChanged
 from shardcheck.verify.models import runnable_step, verify_model
 from shardcheck.verify.verdict import VerifyOptions
 
@@ -50,6 +52,16 @@ def test_a_plan_that_drops_a_sum_fails(monkeypatch, dtype):
     failure = verify(CHECKPOINTS / "llama", **options).failure
     assert failure.output == "result['logits']"
     assert failure.first.scope.startswith("layer0/att")
+
+
+@pytest.mark.slow
+def test_a_pass_on_a_16_bit_model_cannot_hide_in_its_rounding():
+    other_epsilon = "exec=sed s/9.99999974E-6/1.1E-5/;s/9.99999997E-7/1.1E-6/"
+    model = ModelOptions(layers=1, mesh="model=2", dtype="bf16")
+    options = replace(QUICK, pipeline=(other_epsilon,))
+    target = resolve(Request(str(CHECKPOINTS / "llama"), model, options))
+    with pytest.raises(MeaningChanged):
+        verify_model(target, VerifyOptions())
 
 
 def test_a_model_too_large_is_refused_with_options_that_fit(monkeypatch):

@@ -6,11 +6,41 @@ import numpy as np
 import pytest
 from jax import lax
 from opt_harness import failure, printed
+from verify.benchmark_cases import source_line, verify_case
 from verify.test_verify_subtle import replaced_by
 
 from shardcheck.lowering.lowered import from_lowered
 from shardcheck.verify.execution import Runnable
 from shardcheck.verify.unrolling import unrolled
+
+
+@pytest.mark.parametrize(
+    ("name", "bug", "line"),
+    [
+        ("column_sum", "in_bf16", "total + row"),
+        ("wide_logits", "parts_in_bf16", "part = "),
+        pytest.param("accumulator", "in_bf16", "return total + ", marks=pytest.mark.slow),
+        pytest.param("rms_norm", "summed_in_bf16", "squares.astype", marks=pytest.mark.slow),
+        pytest.param("softmax_alone", "in_bf16", "softmax(", marks=pytest.mark.slow),
+        pytest.param("late_division", "in_bf16", "jnp.exp(", marks=pytest.mark.slow),
+        pytest.param("mixed_adam", "first_moment", "value.astype", marks=pytest.mark.slow),
+    ],
+)
+def test_the_line_that_rounds_is_named(name, bug, line):
+    right = verify_case("mixed_precision", name)
+    assert right.passed, right.summary
+    found = verify_case("mixed_precision", name, bug).failure
+    assert found.kind == "rounding" and line in source_line(found)
+
+
+def test_a_tolerance_allows_the_rounding():
+    assert verify_case("mixed_precision", "wide_logits", "parts_in_bf16", tolerance=0.01).passed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ring_sum", "mean_by_sums"])
+def test_a_sum_may_be_taken_in_another_order(name):
+    assert verify_case("mixed_precision", name).passed
 
 
 def summed(dtype, collective):

@@ -3,6 +3,7 @@
 import pytest
 from opt_harness import failure, printed
 from tiny import QUICK
+from verify.benchmark_cases import verify_case
 
 from shardcheck.lowering.targets import Function
 from shardcheck.verify.functions import verify_function
@@ -22,6 +23,13 @@ def test_only_the_right_form_passes(name):
     right = verify(f"{name}__right", f"{name}__reference")
     assert right.passed, right.summary
     assert verify(f"{name}__wrong", f"{name}__reference").failure.kind == "value"
+
+
+@pytest.mark.slow
+def test_only_adams_own_epsilon_passes():
+    assert verify_case("hand_sharded", "adam").passed
+    for bug in ("epsilon", "epsilon_in_root"):
+        assert verify_case("hand_sharded", "adam", bug).failure.kind == "value"
 
 
 def test_a_mask_is_filled_until_no_row_is_empty():

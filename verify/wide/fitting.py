@@ -18,7 +18,7 @@ from ..experiment import Experiment
 from ..gaps import root_mean_square
 from ..trials import Conclusion, Results, Trial
 
-_MOST_CONSTANTS = 12
+MOST_CONSTANTS = 12
 _MOST_ELEMENTS = 4096
 _PROBE = 1e-4
 _REFINEMENTS = 3
@@ -41,7 +41,7 @@ def conclude_with_fitted_constants(
         if not failure or failure.kind != "value" or latest.trial.draw in (t.draw for t in trials):
             break
         trials.append(latest.trial)
-        sizes = _fitted(experiment, constants[:_MOST_CONSTANTS], trials)
+        sizes = _fitted(experiment, constants[:MOST_CONSTANTS], trials)
         if sizes is None:
             break
         variant = replace(experiment.variant, sizes=sizes)

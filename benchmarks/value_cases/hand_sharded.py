@@ -3,15 +3,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from eight_devices import BF16, DEVICES, F32, FP8, RING, by_hand, me
 from jax import P, lax
-from jax.sharding import Mesh, NamedSharding
 
-DEVICES = 8
-BF16, F32, FP8 = jnp.bfloat16, jnp.float32, jnp.float8_e4m3fn
-RING = [(device, (device + 1) % DEVICES) for device in range(DEVICES)]
 BUGS = {
     "sgd": ("no_mean", "sum_for_mean", "no_update", "half_the_batch"),
-    "adam": ("local_variance", "swapped_moments"),
+    "adam": ("local_variance", "swapped_moments", "epsilon", "epsilon_in_root"),
     "embedding": ("no_offset", "last_row_lost", "last_shard_lost"),
     "cross_entropy": ("local_maximum", "local_sum", "label_off_by_one"),
     "attention": ("own_keys", "local_mask", "no_scale"),
@@ -39,21 +36,6 @@ BUGS = {
 }
 
 
-def by_hand(local, out_specs, *arguments):
-    """Each argument is a shape, its spec and, unless it is float32, its dtype."""
-    mesh = Mesh(np.array(jax.devices()[:DEVICES]), ("x",))
-    specs = tuple(each[1] for each in arguments)
-    mapped = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=out_specs, check_vma=False)
-    return jax.jit(mapped), tuple(
-        jax.ShapeDtypeStruct(shape, *(dtype or [jnp.float32]), sharding=NamedSharding(mesh, spec))
-        for shape, spec, *dtype in arguments
-    )
-
-
-def me():
-    return lax.axis_index("x")
-
-
 def gradient(w, x):
     return jax.grad(lambda w: jnp.mean(jnp.tanh(x @ w) ** 2))(w)
 
@@ -72,9 +54,10 @@ def sgd(bug=""):
     return by_hand(local, P(), ((96, 96), P(), BF16), ((48, 96), P("x"), BF16))
 
 
-def adam_step(w, mu, nu, g, squares):
+def adam_step(w, mu, nu, g, squares, bug=""):
     mu, nu = 0.9 * mu + 0.1 * g, 0.99 * nu + 0.01 * squares
-    return w - 1e-3 * mu / (jnp.sqrt(nu) + 1e-8), mu, nu
+    size = jnp.sqrt(nu) + (1e-7 if bug == "epsilon" else 1e-8)
+    return w - 1e-3 * mu / (jnp.sqrt(nu + 1e-8) if bug == "epsilon_in_root" else size), mu, nu
 
 
 def adam_reference(w, mu, nu, x):
@@ -87,7 +70,7 @@ def adam(bug=""):
         own = gradient(w, x)
         g = lax.pmean(own, "x")
         squares = lax.pmean(own * own, "x") if bug == "local_variance" else g * g
-        w, mu, nu = adam_step(w, mu, nu, g, squares)
+        w, mu, nu = adam_step(w, mu, nu, g, squares, bug)
         return (w, nu, mu) if bug == "swapped_moments" else (w, mu, nu)
 
     return by_hand(local, P(), *[((64, 64), P())] * 3, ((48, 64), P("x")))
