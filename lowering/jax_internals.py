@@ -30,13 +30,17 @@ def version() -> str:
     return installed_version("jax")
 
 
+def is_newer_than_tested() -> bool:
+    return release_numbers(version()) > release_numbers(NEWEST_TESTED)
+
+
 @contextmanager
 def newer_jax_explained() -> Generator[None]:
     """Blames an untested release of JAX for the errors that a changed private name gives."""
     try:
         yield
     except (AttributeError, ImportError, KeyError, TypeError) as error:
-        if release_numbers(version()) <= release_numbers(NEWEST_TESTED):
+        if not is_newer_than_tested():
             raise
         raise NotRunnable(
             f"JAX {version()} is newer than {NEWEST_TESTED}, the newest that this shardcheck was "

@@ -5,10 +5,11 @@ import os
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...support.errors import BadInput, NotRunnable
 from ...support.text import decode
+from .. import jax_internals
 from ..options import CompileOptions
 from .gpu_targets import GPUS, has_gpu_compiler
 
@@ -19,21 +20,37 @@ XLA_OPTIONS = ("xla_gpu_enable_cub_radix_sort=false",)
 _PARTITIONING_PIPELINES = (
     "annotate-host-compute",
     "pre-spmd-partitioner",
-    "spmd-partitioner",
     "spmd-simplify",
     "spmd-cleanup",
     "sharding-removal",
 )
+_PARTITIONERS_PIPELINE = "spmd-partitioner"
+_ITS_PASSES_UP_TO_THE_PARTITIONER = (
+    "shardy-xla",
+    "hlo-constant-splitter",
+    "sharding-propagation",
+    "spmd-partitioning",
+)
 
 
-def stop_after_partitioning(users_options: Sequence[str]) -> tuple[str, ...]:
-    """XLA's options that skip the passes after its partitioner, and code generation."""
+class EarlyStop(NamedTuple):
+    xla_options: tuple[str, ...]
+    """They skip code generation, and what they can of the passes after the partitioner."""
+    is_exact: bool
+    """Whether the partitioner is the last pass that runs."""
+
+
+def early_stop(users_options: Sequence[str]) -> EarlyStop:
     no_code = "xla_early_exit_with_layouts=true"
     chosen = " ".join((*users_options, os.environ.get("XLA_FLAGS", "")))
     if "xla_disable_hlo_passes" in chosen or "xla_enable_hlo_passes_only" in chosen:
         # XLA takes only one list of passes, and the user's may change the partitioning.
-        return (no_code,)
-    return (no_code, f"xla_enable_hlo_passes_only={','.join(_PARTITIONING_PIPELINES)}")
+        return EarlyStop((no_code,), is_exact=False)
+    # A newer release may have added a pass, so it runs the whole pipeline.
+    is_exact = not jax_internals.is_newer_than_tested()
+    last = _ITS_PASSES_UP_TO_THE_PARTITIONER if is_exact else (_PARTITIONERS_PIPELINE,)
+    passes = ",".join((*_PARTITIONING_PIPELINES, *last))
+    return EarlyStop((no_code, f"xla_enable_hlo_passes_only={passes}"), is_exact)
 
 
 def require_compiler(options: CompileOptions) -> None:

@@ -43,10 +43,12 @@ class Compiled(NamedTuple):
 
 def partition(module: Module, options: CompileOptions) -> Compiled:
     """The module right after the SPMD partitioner."""
-    if options.platform == "cuda":
+    is_for_gpu = options.platform == "cuda"
+    if is_for_gpu and not _gpu_stop(module, options).is_exact:
+        # XLA's dumps take a fifth of the time.
         return _dumped(module, options, "after_spmd-partitioning")
     with captured_log() as log:
-        hlo = _partition_on_cpu(module, options, ())
+        hlo = (_partition_on_gpu if is_for_gpu else _partition_on_cpu)(module, options, ())
     return Compiled(hlo, log[0])
 
 
@@ -137,10 +139,14 @@ def _partition_on_cpu(module: Module, options: CompileOptions, extra: Sequence[s
     raise CompilerFailure(f"XLA in JAX {jax_internals.version()} did not stop after partitioning")
 
 
-def _partition_on_gpu(module: Module, options: CompileOptions, extra: Sequence[str]) -> Any:
-    """Enables only the partitioning passes, and returns an executable that has no code."""
-    stop = gpu.stop_after_partitioning((*module.facts.xla_options, *options.xla_option))
-    return compile_fully(module, options, (*extra, *stop))
+def _partition_on_gpu(module: Module, options: CompileOptions, extra: Sequence[str]) -> bytes:
+    """Enables only the partitioning passes, and generates no code."""
+    stop = _gpu_stop(module, options).xla_options
+    return _final_module(compile_fully(module, options, (*extra, *stop)))
+
+
+def _gpu_stop(module: Module, options: CompileOptions) -> gpu.EarlyStop:
+    return gpu.early_stop((*module.facts.xla_options, *options.xla_option))
 
 
 def _final_module(executable: Any) -> bytes:
@@ -157,13 +163,13 @@ def _dumped(module: Module, options: CompileOptions, point: str) -> Compiled:
             "xla_dump_hlo_pass_re=spmd-partitioning",
         )
         is_for_gpu = options.platform == "cuda"
-        last: Any = (_partition_on_gpu if is_for_gpu else _partition_on_cpu)(module, options, dump)
+        last = (_partition_on_gpu if is_for_gpu else _partition_on_cpu)(module, options, dump)
         if files := sorted(Path(folder).glob(f"*{point}*.hlo.pb")):
             hlo = hlo_proto.decode("Dump", files[0].read_bytes()).module
         elif (module.facts.partitions or 1) > 1:
             raise CompilerFailure(f"XLA left no dump {point}: its partitioner did not run")
         else:
-            hlo = _final_module(last) if is_for_gpu else last
+            hlo = last
     return Compiled(hlo, log[0])
 
 

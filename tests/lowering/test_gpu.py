@@ -3,6 +3,7 @@
 import runpy
 import threading
 
+import jax
 import pytest
 from harness import JAX, PARTITIONERS, PROGRAMS, needs_gspmd, report, run
 
@@ -119,6 +120,24 @@ def test_the_early_stop_gives_the_full_compiles_module(tmp_path, name, partition
     for side, hlo in early.items():
         (file,) = tmp_path.glob(f"*{side}_spmd-partitioning*.hlo.pb")
         assert as_text(hlo) == as_text(decode("Dump", file.read_bytes()).module)
+
+
+@cuda
+@pytest.mark.parametrize("is_newer", [False, True])
+def test_the_passes_after_the_partitioner_leave_no_trace(monkeypatch, is_newer):
+    """They would inline the `shard_map`, and move a permute out of its loop."""
+    mesh = jax.make_mesh((8,), ("x",), (jax.sharding.AxisType.Auto,))
+    ring = [(device, (device + 1) % 8) for device in range(8)]
+
+    @jax.shard_map(mesh=mesh, in_specs=jax.P("x"), out_specs=jax.P("x"))
+    def rotate(x):
+        return jax.lax.fori_loop(0, 8, lambda _, x: jax.lax.ppermute(x * 2, "x", ring), x)
+
+    x = jax.ShapeDtypeStruct((64, 8), "float32")
+    lowered = from_lowered(jax.jit(rotate).trace(x).lower(lowering_platforms=("cuda",)))
+    monkeypatch.setattr(jax_internals, "is_newer_than_tested", lambda: is_newer)
+    text = as_text(xla.partition(lowered, CompileOptions(backend="h100")).hlo)
+    assert (text.count(" collective-permute("), " call(" in text) == (1, True)
 
 
 @cuda
