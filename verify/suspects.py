@@ -85,9 +85,8 @@ class Suspects:
         has_twin = self._has_twin(first)
         if has_twin and not (is_matmul(first) or _other_lines([site], [*picks, *firsts])):
             return Blame(site, f"{DIVERGES} {site}")
-        placing = [op for op in picks if op.kind in PLACE_DATA and not is_sum(op)]
-        if has_twin and placing and not any(map(scalar_constant, first.operands)):
-            named = _site(placing[0])
+        if has_twin and picks and not any(map(scalar_constant, first.operands)):
+            named = _likeliest(picks)
             text = (
                 f"the first value with no equal in the reference is that of {site}, which the "
                 f"reference makes from the same arrays\n  their elements may be chosen wrongly, "
@@ -183,8 +182,7 @@ class Suspects:
         picks = self._picks(self._trace.results)
         if not picks or not self._sources(self._trace.results):
             return None
-        placing = (op for op in picks if op.kind in PLACE_DATA and not is_sum(op))
-        site = _site(next(placing, picks[0]))
+        site = _likeliest(picks)
         text = f"the reference has these numbers too; they may be chosen wrongly, as by {site}"
         return Blame(site, text + _see_also([site], picks))
 
@@ -232,6 +230,10 @@ def _earliest(ops: Sequence[Op], suspects: Collection[Op]) -> list[Op]:
         if op in suspects and not is_later:
             firsts.append(op)
     return firsts
+
+
+def _likeliest(picks: Sequence[Op]) -> Site:
+    return _site(next((op for op in picks if op.kind in PLACE_DATA and not is_sum(op)), picks[0]))
 
 
 def _is_product(op: Op) -> bool:
