@@ -34,8 +34,8 @@ def check(expectation: Expectation, report: Report) -> Problem | None:
 
 
 def unexpected_errors(report: Report, expectations: Sequence[Expectation]) -> Problem | None:
-    """Returns the findings that are errors, less those that an expectation counts."""
-    about_rules = [each for each in expectations if each.topic == "findings"]
+    """Returns the findings that are errors, less those that an expectation limits in number."""
+    about_rules = [e for e in expectations if e.topic == "findings" and e.sets_upper_limit]
 
     def is_counted(finding: Finding) -> bool:
         own = (each for each in finding.seen_at if each.rule == finding.rule)

@@ -163,6 +163,17 @@ class ShardedGraph:
     def argument_names(self) -> dict[Value, str]:
         return {port.value: port.name for port in self.arguments}
 
+    @cached_property
+    def closed_over(self) -> list[Port]:
+        """The arrays that JAX 0.12 passes as the first arguments, with no names."""
+        found: list[Port] = []
+        for index, port in enumerate(self.arguments if self.file is None else ()):
+            if port.name != f"arg{index}":
+                break
+            if not port.declared:
+                found.append(port)
+        return found
+
     def _annotations(self) -> Iterator[Annotation]:
         holders = [*self.arguments, *self.results]
         holders += [value for function in self.functions for value in function.body.arguments]

@@ -73,7 +73,8 @@ class CallSites:
         crossed = {axis.name for axis in collective.axes}
         derived = self._derived.of(op)
         if collective.kind == "all_gather":
-            gathers = tuple(dict.fromkeys((*names, *self._names(derived))))
+            sent = self._names(derived)
+            gathers = tuple(name for name in dict.fromkeys((*names, *sent)) if name in sent)
             return self._site(op, attribution.place, names, gathers)
         spread_out = [v for v in derived if (axes := self._axes_of(v)) is None or axes & crossed]
         return self._site(op, attribution.place, names, self._names(spread_out))

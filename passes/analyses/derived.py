@@ -1,48 +1,89 @@
 """Finds the arguments that a collective sends in any form, which is what policies ask.
 
-Beyond what `carried.py` follows, a weight is still that weight after an op that keeps its shape,
-such as `cumsum`, a sum over a stack of weights, a choice of columns or of fixed rows, and a kernel
-that unpacks it. A matmul, a lookup of tokens and a sum over its rows or columns still end it.
+Beyond what `carried.py` follows, a value is still a weight if it is computed from that weight,
+constants and small tables alone, and is not much smaller. With other operands too, it is the weight
+after an op that keeps its shape, a sum over a stack of weights, a choice of columns, a lookup in a
+codebook, and a kernel that unpacks it. A row of activations does not become the bias that is added
+to it, and a few elements of a weight are not that weight.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from math import prod
 
 from ...ir.graph import Op, Value
 from ...ir.sharded_graph import ShardedGraph
-from ...ir.walks import ELEMENTWISE, LAYOUT, is_matmul, trace_back
+from ...ir.walks import ELEMENTWISE, LAYOUT, RESHARDS, is_matmul, sources, trace_back
 from .carried import CarriedArguments
+from .origins import Origins
 
 _SUMS = ("all_reduce", "reduce_scatter")
 # The other two can place a device's part among zeros, so that a sum gathers the parts.
 _KEEP_PARTIAL_SUMS = LAYOUT - {"pad", "broadcast_in_dim"}
 _FIXED_SEARCH_DEPTH = 32
+_MUCH_SMALLER = 4
+_LONGEST_CODE = 32
+"""The most elements that one code stands for. An embedding's rows are longer."""
+_SAMPLE, _ALL_SAMPLES = 1 / 64, 1 / 8
+"""The largest shares of a tensor that one sample of its elements takes, and that all do."""
+_KEEP_A_ROW = LAYOUT | ELEMENTWISE | RESHARDS | {*_SUMS}
 
 
 class DerivedArguments(CarriedArguments):
     """Answers for the operands of the ops that it is given."""
 
-    def __init__(self, program: ShardedGraph, ops: Iterable[Op]) -> None:
+    def __init__(self, program: ShardedGraph, ops: Iterable[Op], from_origins: bool = True) -> None:
+        """Without `from_origins`, it follows a weight only from each op to the next."""
+        self._program = program
+        self._from_origins = from_origins
         self._fixed: dict[Value, bool] = {}
+        self._activations: dict[Value, bool] = {}
         super().__init__(program, ops)
 
+    @cached_property
+    def _origins(self) -> Origins:
+        return Origins(self._program)
+
     def _sent_by(self, op: Op) -> Sequence[Value]:
-        return [value for value in super()._sent_by(op) if not _finishes_reduction(op, value)]
+        sent = super()._sent_by(op)
+        return [v for v in sent if not _finishes_reduction(op, v) or self._spreads_out(v)]
+
+    def _spreads_out(self, summed: Value) -> bool:
+        """Whether it is a shard times a constant, and larger than the shard, as in a rotation."""
+        dot = trace_back(summed, _KEEP_PARTIAL_SUMS).op
+        if dot is None or dot.kind != "dot_general" or not self._from_origins:
+            return False
+        origins = [origin for origin in map(self._origins.of, dot.operands) if origin]
+        return len(origins) == 1 and summed.type.elements > origins[0].type.elements
 
     def _made_from(self, value: Value) -> Sequence[Value]:
+        operands = self._kept_operands(value)
+        origin = self._origins.of(value) if self._from_origins else None
+        if origin and origin.type.elements <= _MUCH_SMALLER * value.type.elements:
+            return [*operands, origin]
+        return operands
+
+    def _kept_operands(self, value: Value) -> Sequence[Value]:
         op, carried = value.op, super()._made_from(value)
         if op is None or op.bodies:
             return carried
         if op.kind in ELEMENTWISE:
-            return (
-                [*carried, *self._behind_masks(op)] if len(carried) < len(op.operands) else carried
-            )
+            if len(carried) < len(op.operands):
+                carried = [*carried, *self._behind_masks(op)]
+            if len(carried) > 1 and _is_a_row(value):
+                # With one row of activations, no broadcast tells the bias from them.
+                return [each for each in carried if self._is_activation(each)] or carried
+            return carried
         match op.kind:
+            case "slice":
+                return [] if _is_a_sample(op) else carried
             case "all_reduce" | "reduce_scatter":
                 return [each for each in carried if not _finishes_reduction(op, each)]
             case "scatter":
                 return [*carried, op.operands[-1]] if self._only_places(op) else carried
             case "gather":
+                if _decodes(op):
+                    carried = [*carried, op.operands[1]]
                 is_a_slice = _takes_columns(op) or self._is_fixed(op.operands[1])
                 return [*carried, op.operands[0]] if is_a_slice else carried
             case "reduce":
@@ -67,6 +108,24 @@ class DerivedArguments(CarriedArguments):
             kept.append(op.operands[0])  # As in `where(w > 0, scale, -scale)`.
         return kept
 
+    def _is_activation(self, row: Value) -> bool:
+        """Whether a row comes from a matmul or a lookup of tokens, and not by the backward pass."""
+        known, pending, seen = self._activations, [row], {row}
+        for value in pending:
+            op = value.op
+            if known.get(value) is False or (op and op.location.is_backward):
+                continue
+            makes_new = op and (is_matmul(op) or op.kind == "gather")
+            if value in known or (makes_new and not self._kept_operands(value)):
+                known[row] = True
+                return True
+            earlier = op.operands if op and op.kind in _KEEP_A_ROW else sources(value)
+            following = [each for each in earlier if each not in seen and _is_a_row(each)]
+            seen.update(following)
+            pending += following
+        known.update(dict.fromkeys(seen, False))
+        return False
+
     def _only_places(self, scatter: Op) -> bool:
         """Whether it adds its updates at fixed places, as opposed to summing segments of them."""
         whole, indices, updates = scatter.operands[0], *scatter.operands[-2:]
@@ -88,6 +147,25 @@ def _finishes_reduction(op: Op, operand: Value) -> bool:
     if first is None or first.kind != "dot_general":
         return first is not None and first.kind == "reduce"
     return not first.dot_sides or bool(first.dot_sides[0].contracting)
+
+
+def _is_a_row(value: Value) -> bool:
+    return sum(size != 1 for size in value.type.shape) == 1
+
+
+def _is_a_sample(cut: Op) -> bool:
+    """Whether a slice reads a few elements or columns, and others do not read the rest."""
+    whole, part = cut.operands[0], cut.results[0].type
+    if part.shape[-1:] == whole.type.shape[-1:] or part.elements > _SAMPLE * whole.type.elements:
+        return False
+    read = sum(user.results[0].type.elements for user in whole.users if user.kind == "slice")
+    return read <= _ALL_SAMPLES * whole.type.elements
+
+
+def _decodes(gather: Op) -> bool:
+    """Whether it looks up codes in a codebook: a table of short entries that it repeats."""
+    (table, codes), size = gather.operands[:2], gather.results[0].type.elements
+    return table.type.elements < size <= _LONGEST_CODE * codes.type.elements
 
 
 def _is_stack_of(stack: Value, reduced: Value) -> bool:

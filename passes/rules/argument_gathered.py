@@ -10,6 +10,7 @@ from ...support.names import matches, plain
 from ..analyses.attribution import attribute
 from ..analyses.batch import Batch
 from ..analyses.call_sites import CallSites
+from ..analyses.derived import DerivedArguments
 from ..analyses.flow import first_computing_users
 from ..analyses.step_costs import traffic_cost
 from ..diagnosis import SymptomRule
@@ -87,7 +88,14 @@ def _is_gather_of(program: Program, collective: Collective, carried: list[str]) 
         return False
     over, split_by = program.variance.mask(collective.axes), program.analysis(_argument_axes)
     batch = program.analysis(Batch).names
-    return any(split_by[name] & over and name not in batch for name in carried)
+    if not any(split_by[name] & over and name not in batch for name in carried):
+        return False
+    # An input times closed-over weights looks like a rotated weight. Only a policy tells which.
+    return any(map(program.analysis(_stepwise).of, collective.sites))
+
+
+def _stepwise(program: Program) -> DerivedArguments:
+    return DerivedArguments(program, program.collective_ops, from_origins=False)
 
 
 def _argument_axes(program: Program) -> dict[str, int]:

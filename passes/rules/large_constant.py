@@ -46,12 +46,8 @@ class LargeConstant(SymptomRule, PerDeviceRule):
 def _constants(program: Program) -> Iterator[tuple[Op | Port, Value]]:
     for op in program.ops_of(["constant"]):
         yield op, op.results[0]
-    # JAX 0.12 passes closed-over arrays as the first arguments, and gives them no names.
-    for index, port in enumerate(program.arguments if program.file is None else ()):
-        if port.name != f"arg{index}":
-            break
-        if not port.declared:
-            yield port, port.value
+    for port in program.closed_over:
+        yield port, port.value
 
 
 def _is_splat(constant: Op) -> bool:

@@ -183,7 +183,11 @@ def test_bad_expectations_name_their_place(keys, cause):
 def test_errors_fail_unless_an_expectation_counts_them():
     report = sample(findings=[Finding("argument-gathered", "error", "forbidden")])
     assert "forbidden" in problem_text(unexpected_errors(report, []))
-    assert unexpected_errors(report, [read_expectation({"rule": "argument-gathered"}, "")]) is None
+    rule = {"rule": "argument-gathered"}
+    for claim in ({"count": 1}, {"max_count": 1}):
+        assert unexpected_errors(report, [read_expectation(rule | claim, "")]) is None
+    for claim in ({}, {"min_count": 1}):
+        assert unexpected_errors(report, [read_expectation(rule | claim, "")])
     assert unexpected_errors(sample(), []) is None
 
 

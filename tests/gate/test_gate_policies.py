@@ -106,3 +106,17 @@ def test_partial_sums_never_pass_for_shards():
     for selector in ({"argument": "sums"}, {"result": report.results[1].name}):
         with pytest.raises((AssertionError, shardcheck.BadInput), match="unreduced"):
             report.expect(**selector, sharding=["x"])
+
+
+def test_one_row_of_activations_is_not_its_bias():
+    function = jax.jit(lambda x, k, b: edits.replicate(jax.nn.gelu(x @ k + b)))
+    args = edits.array((1, 64)), edits.array((64, 64), None, "x"), edits.array((64,), "x")
+    report = shardcheck.analyze(function, *args, forbid_gather="b", backend="cpu")
+    report.expect(kind="all_gather", count=1).expect_no_errors()
+
+
+def test_an_input_times_closed_over_weights_is_no_gathered_argument():
+    weight = jnp.eye(64)[::-1]
+    function = edits.manual(lambda x: gathered.gather_rows(x @ weight) @ weight)
+    report = shardcheck.analyze(function, edits.array((512, 64), "x"), min_bytes=1, backend="cpu")
+    report.expect(kind="all_gather", count=1).expect(rule="argument-gathered", count=0)

@@ -66,8 +66,12 @@ def test_a_policy_is_an_error_beside_the_rule_that_names_the_cause():
 
 def test_counting_one_layer_excuses_no_other(lowered):
     found = analyze(lowered, error="gather-then-slice")
-    assert unexpected_errors(found, [Expectation(rule="gather-then-slice", scope="layer0")])
-    assert not unexpected_errors(found, [Expectation(rule="gather-then-slice", scope="layer*")])
+    one, every = (
+        Expectation(rule="gather-then-slice", scope=scope, max_count=100)
+        for scope in ("layer0", "layer*")
+    )
+    assert unexpected_errors(found, [one])
+    assert not unexpected_errors(found, [every])
 
 
 def test_the_costliest_comes_first():
