@@ -27,12 +27,16 @@ def renew(file):
 
 
 def compare(file):
-    errors = []
+    errors, over_the_range = [], 0
     for target, compiled in json.loads(file.read_text()).items():
-        error = report(target)["totals"]["peak_bytes"] / compiled - 1
+        found = report(target)
+        estimate = found["totals"]["peak_bytes"]
+        error = estimate / compiled - 1
+        over_the_range += compiled > estimate + found["peak"]["may_be_higher_by"]
         errors.append(abs(error))
         print(f"{error:+5.0%} of {compiled / 2**30:6.2f} GiB  {target}")
-    print(f"{file.stem}: median error {statistics.median(errors):.0%}, worst {max(errors):.0%}\n")
+    print(f"{file.stem}: median error {statistics.median(errors):.0%}, worst {max(errors):.0%}")
+    print(f"XLA's figure is over the high end of the range for {over_the_range} of {len(errors)}\n")
 
 
 if __name__ == "__main__":

@@ -62,7 +62,10 @@ class UnshardedRandomBits(SymptomRule, PerDeviceRule):
             sent = (program.variance.collective_at(op) for op in ops if op.kind in COLLECTIVE_KINDS)
             collectives = [each for each in sent if attribute(each).inserted is not False]
         whole = max(values, key=lambda value: value.type.bytes)
-        over = _cut_everywhere(program, whole)
+        # Bits that are larger than XLA's own peak are fused, so each device makes only its part.
+        compiled = program.compiled_peak_bytes
+        is_fused = compiled is not None and whole.type.bytes > compiled
+        over = 0 if is_fused else _cut_everywhere(program, whole)
         if not (over or collectives):
             return
         if over:

@@ -31,6 +31,7 @@ from .op_kinds import (
     viewed,
 )
 from .opaque import destination
+from .possible_copies import possible_copies, scales_by_group
 
 
 class FusedBody(Struct, eq=False):
@@ -117,6 +118,9 @@ class _Fuser:
             elif kind == "reduce" and demand.is_broadcast:
                 # It runs again for each copy. XLA's cost model goes either way, by the shapes.
                 self._may_store = max(self._may_store, results[0].type.bytes)
+            elif demand.feeds_matmul and kind in ELEMENTWISE and scales_by_group(op):
+                for kernel in demand.kernels:
+                    kernel.may_need += (Copy(results[0], results[0].type),)
             if kind == "reduce_window":
                 self._read_copy(demand.kernels, copies.for_running_total(op))
             if kind in INDEXING or kind == "reduce_window":
@@ -164,6 +168,7 @@ class _Fuser:
         for result, demand in needed:
             _read(result, demand)
         kernel = self._launch(op)
+        kernel.may_need = tuple(possible_copies(op))
         from_memory = Demand((kernel,), needs_buffer=True)
         if op.kind in FUSION_ROOTS:
             updated = len(updated_operands(op))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ....ir.graph import Op, Value
+from .copies import Copy
 from .op_kinds import EXPANDING, viewed
 
 _CHEAP_TO_READ = frozenset({"convert", "broadcast_in_dim", "reshape", "transpose"})
@@ -39,6 +40,8 @@ class Kernel(Struct, eq=False):
     """Whether it may write its result over an operand of the same size."""
     is_collective: bool = False
     """Whether it moves data to or from other devices or the host, while other kernels compute."""
+    may_need: tuple[Copy, ...] = ()
+    """Further buffers that XLA may give it, which the estimate leaves out."""
 
 
 class Demand(Struct, eq=False):

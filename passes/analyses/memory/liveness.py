@@ -11,6 +11,7 @@ from ....ir.sharded_graph import Port
 from ....ir.types import DEVICE_MEMORY
 from ....ir.walks import is_carried_unchanged
 from .buffers import Buffer, MemorySlot, find_donors, is_on_host
+from .copies import Copy
 from .fusion import FusedBody, fused_entry
 from .fusion_rules import Kernel
 from .loop_state import needs_relayout
@@ -30,6 +31,8 @@ class Timeline:
         self.ops: list[Op] = []
         """The op of each kernel, in order. The first runs at the time 1."""
         self.buffers: list[Buffer] = []
+        self.possible: dict[Copy, Buffer] = {}
+        """The buffers that XLA may add. Kernels that may need equal ones share one."""
         self.constants: list[Buffer] = []
         self.loop_slots: list[MemorySlot] = []
         self.overwrites: list[tuple[Buffer, Buffer]] = []
@@ -154,7 +157,10 @@ class Timeline:
     def _run_branches(self, kernel: Kernel, outer: FusedBody) -> None:
         op = kernel.op
         returned: list[list[Buffer]] = []
-        for body, fused in zip(op.bodies, outer.inner[op], strict=True):
+        branches = list(zip(op.bodies, outer.inner[op], strict=True))
+        # Returning the step's arguments does not stop another branch from updating them in place.
+        computing = [(body, fused) for body, fused in branches if not _returns_arguments(fused)]
+        for body, fused in computing or branches:
             for argument in body.arguments:
                 self._write(argument)
             self._run(fused)
@@ -177,6 +183,9 @@ class Timeline:
         for value in kernel.reads:
             buffer = self._buffer_of.get(value) or self._write(value)
             buffer.end, buffer.last_reader = self.now, kernel.op
+        for copy in kernel.may_need:
+            new = Buffer(copy.source, copy.type.bytes, self.now, self.now)
+            self.possible.setdefault(copy, new).end = self.now
 
     def _write(self, value: Value) -> Buffer:
         buffer = self._buffer_of[value] = Buffer(value, value.type.bytes, self.now, self.now)
@@ -186,3 +195,9 @@ class Timeline:
     def _find(self, body: FusedBody, value: Value) -> Buffer:
         stored = body.stored(value)
         return self._buffer_of.get(stored) or self._write(stored)
+
+
+def _returns_arguments(branch: FusedBody) -> bool:
+    """Whether a branch does nothing but return arguments of the step."""
+    are_arguments = (value.op is None and value.body.owner is None for value in branch.captured)
+    return len(branch.kernels) == 1 and all(are_arguments)

@@ -86,7 +86,8 @@ def _cached_estimate(program: Program, overlaps: bool) -> MemoryPeak:
 def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
     timeline = Timeline(program, overlaps)
     buffers = assign(timeline)
-    on_device, in_use = _at_peak([each for each in buffers if not each.is_on_host], timeline.now)
+    device_buffers = [each for each in buffers if not each.is_on_host]
+    on_device, in_use = _at_peak(device_buffers, timeline.now)
     on_host, _ = _at_peak([each for each in buffers if each.is_on_host], timeline.now)
     host_ports = [each for each in (*program.arguments, *timeline.own_results) if is_on_host(each)]
     throughout = list(_throughout(program, timeline))
@@ -102,6 +103,8 @@ def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
     sizes = [each.bytes for each in timeline.buffers if not each.is_on_host]
     largest = max((*sizes, *(value.type.bytes for value in values)), default=0)
     higher_by = min(estimated + largest, int(total * _MOST_TOO_LOW))
+    if possible := timeline.possible.values():
+        higher_by += max(bytes_in_use([*device_buffers, *possible], timeline.now)) - estimated
     return MemoryPeak(
         bytes=total,
         by_category=by_category,

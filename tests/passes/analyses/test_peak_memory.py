@@ -16,6 +16,7 @@ from shardcheck.lowering.options import CompileOptions
 from shardcheck.lowering.stages import at_stage
 from shardcheck.passes.analyses.hardware import Hardware
 from shardcheck.passes.analyses.memory.peak import peak_of
+from shardcheck.passes.rules.unsharded_random_bits import UnshardedRandomBits
 from shardcheck.support.errors import BadInput
 
 PROGRAMS = Path(__file__).parents[3] / "benchmarks" / "memory_programs"
@@ -272,3 +273,47 @@ def test_what_cannot_be_known_is_named_and_cannot_pass(workers, tmp_path, type, 
 def test_the_estimate_is_near_xlas_figure_for_an_h100(workers, target):
     compiled = json.loads((PROGRAMS / "development.json").read_text())[target]
     assert report(workers, target, folder=PROGRAMS).peak.bytes == pytest.approx(compiled, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "program", ["int4_in_groups", "embedding_update", "odd_matmul", "conditional_update"]
+)
+def test_the_range_covers_buffers_that_the_estimate_lacks(workers, program):
+    target = f"development_range.py:{program}"
+    compiled = json.loads((PROGRAMS / "development_range.json").read_text())[target]
+    found = report(workers, target, folder=PROGRAMS).peak
+    assert compiled <= found.bytes + found.may_be_higher_by < 2 * compiled
+
+
+def test_the_range_covers_a_masked_copy_for_each_group_of_a_ragged_matmul(workers, tmp_path):
+    file = tmp_path / "ragged.hlo"
+    file.write_text("""HloModule m
+ENTRY main {
+  x = f32[512,512] parameter(0)
+  w = f32[32,512,8] parameter(1)
+  sizes = s32[32] parameter(2)
+  ROOT y = f32[512,8] ragged-dot(x, w, sizes), lhs_contracting_dims={1}, rhs_contracting_dims={1},
+    lhs_ragged_dims={0}, rhs_group_dims={0}
+}""")
+    assert 32 * MIB <= report(workers, file).peak.may_be_higher_by < 33 * MIB
+
+
+def test_a_skipped_update_needs_no_copy_of_a_donated_argument():
+    def step(w, is_finite):
+        return lax.cond(is_finite > 0, jnp.sin, lambda same: same, w)
+
+    def negated(w, is_finite):
+        return lax.cond(is_finite > 0, lambda same: same, jnp.sin, w)
+
+    for each in (step, negated):
+        assert mebibytes(each, array(), array(()), donate_argnums=0) == 1
+
+
+def test_random_bits_that_are_larger_than_the_compiled_peak_are_not_made_whole():
+    def noisy(x):
+        return x + jax.random.bits(jax.random.key(0, impl="rbg"), x.shape)
+
+    program = staged(noisy, array((1024, 1024), "a")).program
+    assert list(UnshardedRandomBits().symptoms(program))
+    program.compiled_peak_bytes = MIB
+    assert not list(UnshardedRandomBits().symptoms(program))
