@@ -1,6 +1,7 @@
 """The peak of memory, against sizes worked out by hand and XLA's figures for an H100."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -315,5 +316,4 @@ def test_random_bits_that_are_larger_than_the_compiled_peak_are_not_made_whole()
 
     program = staged(noisy, array((1024, 1024), "a")).program
     assert list(UnshardedRandomBits().symptoms(program))
-    program.compiled_peak_bytes = MIB
-    assert not list(UnshardedRandomBits().symptoms(program))
+    assert not list(UnshardedRandomBits().symptoms(replace(program, compiled_peak_bytes=MIB)))
