@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from ..support.names import fold
+from ..support.names import RANGE, fold, parse_numbers
 
 T = TypeVar("T")
 
 MAX_ITEMS = 1_000_000
 # A name's own brace is doubled. NUL is spelled out, since folding uses it.
-_SPECIAL = re.compile(r"\{\{|\{nul\}|\{([0-9]{1,9}(?:(?:\.\.|,)[0-9]{1,9})+)\}")
+_SPECIAL = re.compile(r"\{\{|\{nul\}|" + RANGE.pattern)
 _LITERALS = {"{{": "{", "{nul}": "\0"}
 
 
@@ -30,7 +30,7 @@ def expand(names: Sequence[str]) -> list[tuple[str, ...]]:
     ranges = {match[1] for name in names for match in _SPECIAL.finditer(name) if match[1]}
     if len(ranges) > 1:
         raise ValueError(f"the ranges in {' and '.join(names)} differ")
-    numbers = _numbers(ranges.pop()) if ranges else [0]
+    numbers = parse_numbers(ranges.pop(), MAX_ITEMS) if ranges else [0]
     return [tuple(_with_number(name, number) for name in names) for number in numbers]
 
 
@@ -51,11 +51,3 @@ def unfold_names(folded: Iterable[str]) -> list[str]:
 
 def _with_number(name: str, number: int) -> str:
     return _SPECIAL.sub(lambda match: _LITERALS.get(match[0], str(number)), name)
-
-
-def _numbers(text: str) -> list[int]:
-    ends = [part.split("..") for part in text.split(",")]
-    runs = [range(int(each[0]), int(each[-1]) + 1) for each in ends]
-    if not all(runs) or sum(map(len, runs)) > MAX_ITEMS:
-        raise ValueError(f"the range {{{text}}} is empty, or longer than {MAX_ITEMS:,}")
-    return [number for run in runs for number in run]

@@ -1,8 +1,10 @@
 """Finds what an expectation is about. A name that the program lacks is an error, never a pass."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from ..passes.backend_dependent_op import BackendDependentOp
+from ..passes.finding import Occurrence
 from ..passes.report import CallSite, CollectiveFact, CollectiveMatmul, Report, Tensor
 from ..support.errors import BadInput, unknown
 from ..support.names import fold, in_scope, matches
@@ -19,14 +21,23 @@ def check_names(expectation: Expectation, report: Report) -> None:
         if axis not in report.mesh and _whole(axis) not in report.mesh:
             raise unknown("mesh axis", axis, report.mesh)
     scope = expectation.scope
-    if scope is not None and not any(in_scope(each, scope) for each in report.scopes):
-        raise _matches_nothing("scope", scope, report.scopes)
+    if scope is not None and not any(in_scope(each, scope) for each in _scopes(report)):
+        raise _matches_nothing("scope", scope, _scopes(report))
     for what, glob, tensors in (
         ("argument", expectation.argument, report.arguments),
         ("result", expectation.result, report.results),
     ):
         if glob is not None and not any(matches(each.name, glob) for each in tensors):
             raise _matches_nothing(what, glob, (each.name for each in tensors))
+
+
+def _scopes(report: Report) -> list[str]:
+    """The program's scopes, with those of a combined op's members in the place of its own."""
+    sites = [site for fact in report.collectives for site in fact.call_sites]
+    combined = {site.scope for site in sites if site.is_combined}
+    members = (member.scope for site in sites for member in site.members)
+    scopes = dict.fromkeys((*report.scopes, *members))
+    return [each for each in scopes if each and each not in combined]
 
 
 def collectives(expectation: Expectation, report: Report) -> list[CollectiveFact]:
@@ -50,11 +61,30 @@ def _selects(expectation: Expectation, fact: CollectiveFact, site: CallSite) -> 
     return (
         (argument is None or any(matches(name, argument) for name in names))
         and expectation.runs_as in (None, fact.runs_as)
-        and expectation.phase in (None, site.phase)
         and expectation.in_loop in (None, site.in_loop)
         and (dtype is None or any(type.startswith(f"{dtype}[") for type in fact.operands))
-        and is_placed(expectation, site.scope, fact.axes)
+        and any(
+            expectation.phase in (None, each.phase)
+            and is_placed(expectation, each.scope, fact.axes)
+            for each in site.selected_as
+        )
     )
+
+
+def undecided(expectation: Expectation, report: Report) -> list[CollectiveFact]:
+    """Returns the collectives that are left out, but that an unknown member might bring in."""
+    anywhere = replace(expectation, scope=None, phase=None)
+    return [
+        fact
+        for fact in collectives(anywhere, report)
+        for site in fact.call_sites
+        if site.has_unknown_member and not _selects(expectation, fact, site)
+    ]
+
+
+def is_in_scope(expectation: Expectation, occurrence: Occurrence) -> bool:
+    scopes = (occurrence.scope, *occurrence.member_scopes)
+    return any(is_placed(expectation, scope) for scope in scopes)
 
 
 def dependent_ops(expectation: Expectation, report: Report) -> list[BackendDependentOp]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..passes.analyses.fit import Need
 from ..passes.report import Report, Tensor
 from ..support.errors import BadInput
-from ..support.text import plural
+from ..support.text import plural, some_of
 from . import selectors
 from .expectation import Expectation
 
@@ -26,6 +26,7 @@ _RULES_ABOUT_COLLECTIVES = (
     "slow-link-traffic",
 )
 _MAY_BE_UNPARTITIONED = 'the file may not be partitioned yet; if it is, use stage "input"'
+_TYPES_SHOWN = 3
 _ONE_DEVICE = "the program runs on one device, so nothing in it was partitioned"
 
 
@@ -59,6 +60,23 @@ def require_all_collectives(expectation: Expectation, report: Report) -> None:
                 raise BadInput(f"{finding.message}; if it is none, ignore the rule {finding.rule}")
         if report.is_backend_assumed and (ops := selectors.dependent_ops(expectation, report)):
             raise ops[0].needs_backend()
+        _require_known_places(expectation, report)
+
+
+def _require_known_places(expectation: Expectation, report: Report) -> None:
+    """Raises BadInput if `scope` or `phase` may leave out a collective for lack of a name."""
+    if expectation.phase == "backward" and report.no_backward_pass:
+        raise BadInput(f"{report.no_backward_pass}; leave out `phase`")
+    if expectation.scope is None and expectation.phase is None:
+        return
+    if undecided := selectors.undecided(expectation, report):
+        fact = undecided[0]
+        remedy = 'use stage "partitioned"' if report.stage == "optimized" else "keep its locations"
+        raise BadInput(
+            f"the IR does not give the scope and phase of all that the {fact.kind} of "
+            f"{some_of(fact.operands, _TYPES_SHOWN)} sends; {remedy}, "
+            "or leave out `scope` and `phase`"
+        )
 
 
 def require_all_findings(expectation: Expectation, report: Report) -> None:

@@ -286,6 +286,11 @@ class Op(_Node, eq=False):
         return None
 
     @property
+    def window_steps(self) -> tuple[tuple[int, int], ...]:
+        """For a `reduce_window`, the window's size and stride in each dimension."""
+        return ()
+
+    @property
     def overwritten_operands(self) -> dict[int, int]:
         """For each result that a custom call writes in place, the index of its operand."""
         return {}

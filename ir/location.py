@@ -1,7 +1,7 @@
 """Where an op came from: JAX's name stack and the Python frames."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -20,6 +20,8 @@ _JAX_PAIR = re.compile(r"while/(?:body|cond|body_pred)|cond/branch_\d+_fun|scan/
 _EINSUM = re.compile(r"([\w., ]*)->([\w. ]*)")
 # XLA joins the names of ops that it merges with `;`, which a user's scope may also contain.
 _NEXT_MERGED_NAME = re.compile(r";(?=p?jit\(|pmap\(|[^/]*$)")
+# XLA names a collective that combines others `shared/prefix/(rest:rest:rest)`.
+_COMBINED_NAMES = re.compile(r"((?:.*?/)??)\((.*:.*)\)")
 _MODULE_SCOPE = re.compile(r"module<(.*)>")
 # Code that models are built from. Any other package, installed or not, may be the model's own.
 _FRAMEWORK = re.compile(
@@ -74,6 +76,27 @@ class Location:
     @property
     def is_backward(self) -> bool:
         return "transpose(" in self.name
+
+    @property
+    def has_name_stack(self) -> bool:
+        """False if its name is empty, or only that of an argument or an instruction."""
+        return "/" in self.name
+
+    @property
+    def is_combined(self) -> bool:
+        return len(self.combined) > 1
+
+    @property
+    def combined(self) -> list["Location"]:
+        """One for each collective that XLA combined into this op, or else this one alone."""
+        if not (match := _COMBINED_NAMES.fullmatch(self.name)):
+            return [self]
+        return [replace(self, name=match[1] + rest) for rest in match[2].split(":")]
+
+    @property
+    def merged(self) -> list["Location"]:
+        """One for each of the ops that XLA replaced by this one."""
+        return [replace(self, name=name) for name in _NEXT_MERGED_NAME.split(self.name)]
 
     @cached_property
     def stack(self) -> tuple[Frame, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 from ..ir.collective import Collective
@@ -13,6 +13,7 @@ from ..ir.sharded_graph import Port
 from ..support.names import plain
 from ..support.units import format_bytes
 from .analyses.attribution import SourcePlace, attribute, place_of
+from .analyses.members import member_scopes
 from .finding import Finding, Severity
 from .options import DEFAULT_MIN_BYTES
 
@@ -77,14 +78,18 @@ class Rule(Pass):
         self, severity: Severity, subject: Culprit, message: str, advice: str = ""
     ) -> Finding:
         """A message about a collective follows a description of it."""
-        place = SourcePlace()
+        place, scopes = SourcePlace(), ()
         if isinstance(subject, Collective):
             place, message = attribute(subject).place, f"{describe(subject)}: {message}"
+            scopes = member_scopes(subject)
         elif isinstance(subject, Op):
             place = place_of(subject)
         elif subject and (op := subject.value.op or next(iter(subject.value.users), None)):
             place = place_of(op)
-        return Finding(self.name, severity, message, place.source, advice, place.scope, place.file)
+        found = Finding(self.name, severity, message, place.source, advice, place.scope, place.file)
+        if others := tuple(each for each in scopes if each != place.scope):
+            return replace(found, occurrences=(replace(found.seen_at[0], member_scopes=others),))
+        return found
 
 
 @dataclass(frozen=True)

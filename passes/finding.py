@@ -24,6 +24,8 @@ class Occurrence:
     rule: str
     source: str | None = None
     scope: str = ""
+    member_scopes: tuple[str, ...] = ()
+    """For a collective, the other scopes on whose behalf it runs."""
 
 
 @dataclass(frozen=True)

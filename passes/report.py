@@ -73,6 +73,14 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
+class Member:
+    """A scope and a phase on whose behalf a collective runs."""
+
+    scope: str
+    phase: Phase
+
+
+@dataclass(frozen=True)
 class CallSite:
     """One place from which a collective runs. An op in a function has one for each call."""
 
@@ -86,6 +94,20 @@ class CallSite:
     """The arguments whose elements it carries."""
     gathers: tuple[str, ...] = ()
     """Those of them that are sharded, and of which it hands a device the others' parts."""
+    members: tuple[Member, ...] = ()
+    """Those of the collectives that XLA combined into it, and of the ops that caused them."""
+    has_unknown_member: bool = False
+    """Whether it sends an operand for which the IR names no op."""
+
+    @property
+    def is_combined(self) -> bool:
+        """Whether `scope` is only what is left of the names that XLA joined."""
+        return bool(self.members) and all(each.scope != self.scope for each in self.members)
+
+    @property
+    def selected_as(self) -> tuple[Member, ...]:
+        """Its members or, if it lists none, its own scope and phase."""
+        return self.members or (Member(self.scope, self.phase),)
 
     @property
     def frequency(self) -> str:
@@ -265,6 +287,8 @@ class Report:
     """Those that the program gives to `jax.jit`, as K=V."""
     unsettled_shardings: dict[str, str] = field(default_factory=dict[str, str])
     """The arguments and results whose `sharding` proves nothing, each with the reason."""
+    no_backward_pass: str | None = None
+    """With `scopes`, why no op is known to be in a backward pass, if none is."""
 
     @property
     def caveats(self) -> list[str]:

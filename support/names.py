@@ -8,8 +8,13 @@ from functools import lru_cache
 from itertools import groupby, product
 from typing import Generic, TypeVar
 
+from .errors import BadInput
+
 T = TypeVar("T")
 
+RANGE = re.compile(r"\{([0-9]{1,9}(?:(?:\.\.|,)[0-9]{1,9})+)\}")
+"""Numbers as `format_numbers` writes several."""
+_LONGEST_RANGE_IN_GLOB = 100_000
 _NUMBER = re.compile(r"(?<!\d)(?:0|[1-9]\d{0,8})(?!\d)")
 _EQUINOX_GROUP = re.compile(r"^dynamic_(?:no)?donate\['(?:fun|first|rest)'\]\.")
 _HOLE = "\0"
@@ -19,7 +24,8 @@ _NUMBERS_TRIED = 4
 def matches(name: str | None, glob: str) -> bool:
     """Whether an argument's or a result's name matches a glob.
 
-    Only `*` and `?` are special. `params['mlp'][0]` also matches `params.mlp.0` and `mlp.0`.
+    Only `*`, `?` and ranges such as `{0..3,8}` are special. `params['mlp'][0]` also matches
+    `params.mlp.0` and `mlp.0`.
     """
     if name is None:
         return False
@@ -52,8 +58,19 @@ def in_scope(scope: str, glob: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _compiled(glob: str, before: str = "", after: str = "") -> re.Pattern[str]:
-    pattern = re.escape(re.sub(r"\*+", "*", glob)).replace(r"\*", ".*").replace(r"\?", ".")
-    return re.compile(before + pattern + after, re.DOTALL)
+    parts = RANGE.split(re.sub(r"\*+", "*", glob))
+    parts[::2] = (re.escape(text).replace(r"\*", ".*").replace(r"\?", ".") for text in parts[::2])
+    parts[1::2] = map(_range_pattern, parts[1::2])
+    return re.compile(before + "".join(parts) + after, re.DOTALL)
+
+
+def _range_pattern(text: str) -> str:
+    """Matches a whole number in the range, or the range's own text, which a name may contain."""
+    try:
+        numbers = "|".join(map(str, parse_numbers(text, _LONGEST_RANGE_IN_GLOB)))
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    return rf"(?:(?<!\d)(?:{numbers})(?!\d)|\{{{re.escape(text)}\}})"
 
 
 @dataclass(frozen=True)
@@ -127,6 +144,15 @@ def format_numbers(numbers: Sequence[int]) -> str:
         f"{run[0][1]}..{run[-1][1]}" if len(run) > 1 else str(run[0][1]) for run in runs
     )
     return text if len(numbers) == 1 else f"{{{text}}}"
+
+
+def parse_numbers(text: str, most: int) -> list[int]:
+    """Reads `0..5,8`. Raises ValueError for an empty range, or more than `most` numbers."""
+    ends = [part.split("..") for part in text.split(",")]
+    runs = [range(int(each[0]), int(each[-1]) + 1) for each in ends]
+    if not all(runs) or sum(map(len, runs)) > most:
+        raise ValueError(f"the range {{{text}}} is empty, or longer than {most:,}")
+    return [number for run in runs for number in run]
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:

@@ -91,6 +91,10 @@ def dot_sides(dot: bytes) -> tuple[DotSide, DotSide]:
     return left, DotSide(tuple(numbers.rhs_batch), tuple(numbers.rhs_contracting))
 
 
+def window_steps(window: bytes) -> tuple[tuple[int, int], ...]:
+    return tuple((each.size, each.stride) for each in decode("Window", window).dimensions)
+
+
 @lru_cache(maxsize=256)
 def convolution(dimensions: bytes, window: bytes) -> Convolution:
     numbers = decode("ConvolutionDimensions", dimensions)

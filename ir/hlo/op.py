@@ -112,6 +112,10 @@ class HloOp(Op, eq=False):
         return hlo_attributes.convolution(dimensions, self.native.window) if dimensions else None
 
     @property
+    def window_steps(self) -> tuple[tuple[int, int], ...]:
+        return hlo_attributes.window_steps(self.native.window)
+
+    @property
     def overwritten_operands(self) -> dict[int, int]:
         return {
             next(iter(alias.output_shape_index), 0): alias.operand_index

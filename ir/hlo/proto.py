@@ -46,7 +46,7 @@ _MESSAGES = {
     "ConvolutionDimensions": """kernel_spatial:6:*int64 output_batch:9:int64
         input_feature:8:int64 input_spatial:11:*int64 output_spatial:12:*int64""",
     "Window": "dimensions:1:*WindowDimension",
-    "WindowDimension": """stride:2:int64 padding_low:3:int64 window_dilation:5:int64
+    "WindowDimension": """size:1:int64 stride:2:int64 padding_low:3:int64 window_dilation:5:int64
         padding_high:4:int64 base_dilation:6:int64""",
     "Payload": "value:1:bytes id:2:int64",
     "Attributes": "entries:1:*Attribute",

@@ -164,6 +164,12 @@ class MlirOp(Op, eq=False):
         return max(levels, default="").lower()
 
     @property
+    def window_steps(self) -> tuple[tuple[int, int], ...]:
+        sizes = list(lookup(self.native.attributes, "window_dimensions") or ())
+        strides = list(lookup(self.native.attributes, "window_strides") or [1] * len(sizes))
+        return tuple(zip(sizes, strides, strict=True))
+
+    @property
     def convolution(self) -> Convolution | None:
         attributes = self.native.attributes
         written = lookup(attributes, "dimension_numbers")

@@ -5,6 +5,7 @@ its producer's, or none. Following the data gives the same answer on both.
 """
 
 import os
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import islice
 from weakref import WeakKeyDictionary
@@ -74,11 +75,21 @@ def place_of(op: Op, otherwise: Frame | None = None) -> SourcePlace:
     return SourcePlace(location.scope, source, frame.file, location)
 
 
+def origin_key(location: Location) -> Hashable:
+    """What an op's location keeps through compiling."""
+    return location.scope, location.primitive, location.source, location.is_backward
+
+
+def is_written_by_hand(location: Location, kind: str) -> bool:
+    """Whether a collective of this kind is named after JAX's primitive for it."""
+    return location.primitive.startswith(_PRIMITIVES[kind])
+
+
 def _is_inserted(collective: Collective) -> bool | None:
     program, location = collective.program, collective.op.location
     if collective.transfer.inserted or not program.is_per_device:
         return bool(collective.transfer.inserted)
-    if location.primitive.startswith(_PRIMITIVES[collective.kind]):
+    if is_written_by_hand(location, collective.kind):
         return False
     saw_partitioning = program.read_lowered is not None
     return True if saw_partitioning or (program.declared_stage and location.name) else None

@@ -127,13 +127,23 @@ def _linear_algebra(program: Program) -> Iterator[Suspect]:
 
 def _windows(program: Program) -> Iterator[Suspect]:
     for op in program.ops_of(["reduce_window"]):
-        if op.inner_names() == ["add"]:
-            # Pooling exchanges only halos, and does so on every back end.
+        # Pooling exchanges only halos, and does so on every back end.
+        if op.inner_names() == ["add"] and _is_cumulative(op):
             difference = "a GPU sums each shard, and gathers only the totals"
             yield Suspect(op, "cumsum", difference, triggers=("all_gather", "all_to_all"))
     for op in program.ops_of(["select_and_scatter"]):
         difference = "a TPU does not pad the operand, so its halos differ"
         yield Suspect(op, "select_and_scatter_add", difference, triggers=("collective_permute",))
+
+
+def _is_cumulative(op: Op) -> bool:
+    """Whether its window moves by one along one dimension, and is as long as the result there."""
+    steps = zip(op.window_steps, op.results[0].type.shape, strict=True)
+    moving = [(size, stride, length) for (size, stride), length in steps if size > 1]
+    if len(moving) != 1:
+        return False
+    ((size, stride, length),) = moving
+    return stride == 1 and size >= (length or 0)
 
 
 def _transposed_matmuls(program: Program) -> Iterator[Suspect]:

@@ -7,26 +7,12 @@ from ...ir.collective import Collective
 from ...ir.graph import Op, Value
 from ...ir.location import Frame
 from ...ir.program import Program
-from ...ir.walks import COPIES, ELEMENTWISE, LAYOUT, is_matmul, trace_back, uses
+from ...ir.walks import LAYOUT, is_matmul, trace_back, uses
 from ...support.names import plain
 from ..base import axis_names
 from .attribution import MOVES, attribute
+from .needs import ASKING_PRIMITIVES, UNDEMANDING, hands_on_need
 
-_NEEDERS = {
-    "sharding_constraint": "the sharding constraint",
-    "reshard": "the reshard",
-    "shard_map": "the shard_map",
-}
-# JAX primitives that work under any sharding, and so hand on a need from further down.
-_UNDEMANDING = frozenset(
-    {"convert_element_type", "squeeze", "transpose", "broadcast_in_dim", "copy", "copy_p"}
-    | {"name", "stop_gradient", "reduce_precision", "optimization_barrier", "pvary", "jit"}
-    | {"remat", "remat2", "checkpoint", "closed_call", "while", "cond", ""}
-)
-_ARITHMETIC = frozenset(
-    {"add", "sub", "mul", "div", "neg", "max", "min", "exp", "log", "tanh", "logistic", "sqrt"}
-    | {"rsqrt", "square", "integer_pow", "abs", "sin", "cos"}
-)
 _MATMULS = ("dot_general", "conv_general", "ragged_dot", "scaled_", "pallas_call")
 _REDUCTIONS = ("reduce", "arg", "cum")
 _SEARCHED_OPS = 16
@@ -84,10 +70,10 @@ def _cause_of_sum(collective: Collective) -> Cause | None:
         what = f"the {primitive} looks up a tensor that is sharded over {axes}"
     elif primitive.startswith("scatter"):
         what = f"the {primitive} applies updates that are sharded over {axes}"
-    elif primitive in _UNDEMANDING:
+    elif primitive in UNDEMANDING:
         return None
     else:
-        needer = _NEEDERS.get(primitive, f"the {primitive}")
+        needer = ASKING_PRIMITIVES.get(primitive, f"the {primitive}")
         return Cause(f"{needer} puts its result together from parts on the devices along {axes}")
     wanted = "the total" if collective.kind == "all_reduce" else "its part of the total"
     return Cause(f"{what}, so its results are partial, and each device needs {wanted}")
@@ -120,11 +106,7 @@ def _needer(program: Program, blamed: Op, reshard: Collective) -> tuple[str, Op 
     made_by = producer.location if producer else None
 
     def hands_it_on(op: Op) -> bool:
-        if op.kind in MOVES and op.location == made_by:
-            return True
-        if op.location.primitive in _UNDEMANDING:
-            return op.kind in MOVES or op.kind in ELEMENTWISE
-        return _is_scaling(op) or _only_changes_unit_dimensions(op)
+        return hands_on_need(op, made_by)
 
     if blamed is not reshard.op and not hands_it_on(blamed) and blamed.location.primitive:
         return _named(blamed)
@@ -132,9 +114,9 @@ def _needer(program: Program, blamed: Op, reshard: Collective) -> tuple[str, Op 
     needers: dict[str, Op | None] = {}
     for value, op in islice(uses(reshard.op.results, hands_it_on), _SEARCHED_OPS):
         if op.kind == "return":
-            is_own = own.primitive in _NEEDERS and own != made_by
+            is_own = own.primitive in ASKING_PRIMITIVES and own != made_by
             name, cause = _named(reshard.op) if is_own else (_result_sharding(program, value), None)
-        elif op.location == own and own.primitive not in _UNDEMANDING:
+        elif op.location == own and own.primitive not in UNDEMANDING:
             return _named(op)
         else:
             name, cause = _named(op)
@@ -145,9 +127,9 @@ def _needer(program: Program, blamed: Op, reshard: Collective) -> tuple[str, Op 
 def _named(op: Op) -> tuple[str, Op | None]:
     """The name is empty for an op that the IR does not trace to JAX."""
     primitive = op.location.primitive
-    if primitive in _UNDEMANDING:
+    if primitive in UNDEMANDING:
         return (f"the {op.kind}" if is_matmul(op) else ""), None
-    return _NEEDERS.get(primitive, f"the {primitive}"), op
+    return ASKING_PRIMITIVES.get(primitive, f"the {primitive}"), op
 
 
 def _result_sharding(program: Program, value: Value) -> str:
@@ -156,18 +138,3 @@ def _result_sharding(program: Program, value: Value) -> str:
         return ""
     name = plain(port.name)
     return f"out_shardings for {name}" if port.declared else f"the sharding of {name}"
-
-
-def _is_scaling(op: Op) -> bool:
-    """Whether it is elementwise in one tensor, with only broadcast scalars beside it."""
-    if op.kind not in ELEMENTWISE or op.location.primitive not in _ARITHMETIC:
-        return False
-    origins = (trace_back(each, COPIES | {"broadcast_in_dim", "convert"}) for each in op.operands)
-    return len({each for each in origins if each.type.elements > 1}) <= 1
-
-
-def _only_changes_unit_dimensions(op: Op) -> bool:
-    if op.kind != "reshape" or op.location.primitive != "reshape":
-        return False
-    before, after = ([n for n in v.type.shape if n != 1] for v in (op.operands[0], op.results[0]))
-    return before == after

@@ -31,6 +31,7 @@ from .devices_involved import follows_mesh, physical_groupings
 from .hardware import load_hardware
 from .host_transfers import host_transfers
 from .lint import lint
+from .members import with_members
 from .memory.peak import peak_of
 from .sharding_origins import origins_of_collectives
 from .step_time import step_time
@@ -47,6 +48,11 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
     if options.hardware:
         hardware = load_hardware(options.hardware, topology=options.topology)
     collectives = collective_facts(program, hardware)
+    # Members take long to find, and only expectations and the rows of combined ops need them.
+    collectives = [
+        with_members(fact, each) if options.scopes or each.op.location.is_combined else fact
+        for fact, each in zip(collectives, program.collectives, strict=True)
+    ]
     if options.origins:
         origins = origins_of_collectives(module)
         collectives = [replace(c, origins=o) for c, o in zip(collectives, origins, strict=True)]
@@ -111,6 +117,7 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         host_transfers=transfers,
         compiler_options=tuple(sorted(module.facts.stated_options)),
         unsettled_shardings=unsettled_shardings(module),
+        no_backward_pass=_why_no_backward_pass(module) if options.scopes else None,
     )
 
 
@@ -147,6 +154,18 @@ def _scopes(program: Program, transfers: Sequence[CollectiveFact]) -> tuple[str,
     return tuple(
         dict.fromkeys(each.scope for each in (*locations.values(), *transfers) if each.scope)
     )
+
+
+def _why_no_backward_pass(module: Module) -> str | None:
+    """The lowered program counts too, since the compiler may drop ops or their names."""
+    is_named = False
+    for each in filter(None, (module, module.lowered)):
+        if any(op.location.is_backward for op in each.program.ops):
+            return None
+        is_named = is_named or any(op.location.has_name_stack for op in each.program.ops)
+    if is_named:
+        return "the program has no backward pass: no op comes from `jax.grad` or `jax.vjp`"
+    return "the IR has no op names, so it does not tell its backward pass from its forward pass"
 
 
 def caveats(program: Program) -> list[str]:

@@ -1,7 +1,7 @@
 """Traces shardings back to the annotations that they came from, with Shardy's own bookkeeping."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,6 @@ from jaxlib.mlir import ir
 
 from ...ir import bindings
 from ...ir.graph import Op, Value
-from ...ir.location import Location
 from ...ir.mlir.attributes import lookup, value_of
 from ...ir.mlir.op import MlirOp
 from ...ir.module import Module
@@ -17,7 +16,7 @@ from ...ir.program import Program
 from ...support.errors import BadInput
 from ...support.names import plain
 from ..base import Analysis
-from .attribution import attribute, place_of
+from .attribution import attribute, origin_key, place_of
 
 # The export pipeline would strip the attributes that this adds.
 _PIPELINE = "sdy-import-pipeline,sdy-user-priority-propagate{debug-sharding-origins=true}"
@@ -47,13 +46,13 @@ class ShardingOrigins(Analysis):
 def origins_of_collectives(module: Module) -> list[tuple[str, ...]]:
     """For each inserted collective, where the sharding that it undoes came from."""
     traced = _Traced(module.lowered or module)
-    at: dict[tuple[str, object], list[Op]] = defaultdict(list)
+    at: dict[Hashable, list[Op]] = defaultdict(list)
     for op in traced.program.ops:
-        at[_key(op.location)].append(op)
+        at[origin_key(op.location)].append(op)
     found: list[tuple[str, ...]] = []
     for collective in module.program.collectives:
         attribution, wanted = attribute(collective), {axis.name for axis in collective.axes}
-        ops = at[_key(attribution.place.location)] if attribution.inserted else []
+        ops = at[origin_key(attribution.place.location)] if attribution.inserted else []
         origins = [
             f"{axis} from {origin}"
             for op in ops
@@ -66,10 +65,6 @@ def origins_of_collectives(module: Module) -> list[tuple[str, ...]]:
             origins = named or origins
         found.append(tuple(dict.fromkeys(origins)))
     return found
-
-
-def _key(location: Location) -> tuple[str, object]:
-    return location.scope, (location.primitive, location.source, location.is_backward)
 
 
 class _Traced:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shardcheck.support.errors import BadInput
 from shardcheck.support.names import fold, in_scope, matches
 
 NAMES = [
@@ -52,3 +53,13 @@ def test_argument_globs(glob, expected):
 def test_a_scope_holds_what_is_inside_it():
     assert in_scope("layer1/mlp", "layer1")
     assert not in_scope("layer10/mlp", "layer1")
+
+
+@pytest.mark.parametrize("glob", ["layer{0..1,5}", "*{0..1,5}*"])
+def test_a_range_matches_whole_numbers(glob):
+    assert [n for n in range(16) if in_scope(f"layer{n}/mlp", glob)] == [0, 1, 5]
+
+
+def test_an_empty_range_is_refused():
+    with pytest.raises(BadInput, match=r"\{3..1\} is empty"):
+        matches("w1", "w{3..1}")

@@ -74,6 +74,15 @@ def test_ops_whose_dimension_is_whole_are_spared():
     assert summary(partial(lax.top_k, k=2), array((16, 64))) == []
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_sum_pooling_is_no_cumsum(stride):
+    def pool(x):
+        pooled = lax.reduce_window(x, 0.0, lax.add, (2, 1), (stride, 1), "VALID")
+        return lax.with_sharding_constraint(pooled, array(()).sharding)
+
+    assert summary(pool, array((64, 16), None, "model")) == []
+
+
 def test_one_index_on_each_device_is_not_one_index():
     tokens = array((2,), "data", dtype=jnp.int32)
     assert summary(lambda table, ids: table[ids], array((64, 16), "model"), tokens) == []
