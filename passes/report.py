@@ -98,11 +98,8 @@ class CallSite:
     """Those of the collectives that XLA combined into it, and of the ops that caused them."""
     has_unknown_member: bool = False
     """Whether it sends an operand for which the IR names no op."""
-
-    @property
-    def is_combined(self) -> bool:
-        """Whether `scope` is only what is left of the names that XLA joined."""
-        return bool(self.members) and all(each.scope != self.scope for each in self.members)
+    is_combined: bool = False
+    """Whether `scope` is only what is left of the names that XLA joined. Goldens record that."""
 
     @property
     def selected_as(self) -> tuple[Member, ...]:

@@ -38,7 +38,10 @@ def with_members(fact: CollectiveFact, collective: Collective) -> CollectiveFact
     sites: list[CallSite] = []
     for site, op in zip(fact.call_sites, collective.sites, strict=True):
         members, is_complete = _members(collective, op)
-        sites.append(replace(site, members=members, has_unknown_member=not is_complete))
+        site = replace(site, members=members, has_unknown_member=not is_complete)
+        sites.append(
+            replace(site, is_combined=attribute(collective, op).place.location.is_combined)
+        )
     return replace(fact, call_sites=tuple(sites))
 
 
@@ -115,13 +118,14 @@ def _causes(
     def passes(op: Op) -> bool:
         if op.kind not in MOVES:
             return hands_on_need(op, made_by)
-        if op.location.primitive in ASKING_PRIMITIVES and not op.location.is_combined:
-            # An optimiser's copy takes the name of the constraint that made the reshard's operand.
-            is_inherited = program.stage == "optimized" and op.location == reshard.location
-            return is_inherited or op.location == made_by
-        # XLA names its own ops after a neighbour, or gives them no line.
-        is_xlas = op.kind in COPIES or op.location.is_combined or not op.own_location().frames
-        return is_xlas or hands_on_need(op, made_by)
+        # XLA's own ops take the name of a neighbour, or have no line.
+        if op.location.is_combined or op.location == made_by:
+            return True
+        if program.stage == "optimized" and op.location == reshard.location:
+            return True
+        if op.location.primitive in ASKING_PRIMITIVES:
+            return False
+        return op.kind in COPIES or not op.own_location().frames or hands_on_need(op, made_by)
 
     needers = list(islice(uses([result], passes), _SEARCHED_OPS))
     for value, needer in _of_first_phase(program, needers):

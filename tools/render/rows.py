@@ -106,12 +106,12 @@ def collective_rows(facts: Iterable[CollectiveFact]) -> list[FoldedCollectives]:
 
 def _scopes_of(fact: CollectiveFact) -> str:
     """An op in a function is in the scope of each of its calls, and a combined op in several."""
+    if len(fact.call_sites) == 1 and not fact.call_sites[0].is_combined:
+        return fact.scope
     scopes: dict[str, None] = {}
     for site in fact.call_sites:
         names = [each.scope for each in site.members] if site.is_combined else [site.scope]
         scopes |= dict.fromkeys(filter(None, names))
-    if len(scopes) < 2:
-        return next(iter(scopes), "")
     return ", ".join(each.names[0] for each in fold(scopes, lambda name: (name,), lambda _: None))
 
 
