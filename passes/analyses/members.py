@@ -121,7 +121,7 @@ def _causes(
         # XLA's own ops take the name of a neighbour, or have no line.
         if op.location.is_combined or op.location == made_by:
             return True
-        if program.stage == "optimized" and op.location == reshard.location:
+        if program.stage == "optimized" and op.location.name == reshard.location.name:
             return True
         if op.location.primitive in ASKING_PRIMITIVES:
             return False
