@@ -195,7 +195,7 @@ def _check_findings(expectation: Expectation, report: Report) -> Problem | None:
 
 def _selects(expectation: Expectation, occurrence: Occurrence) -> bool:
     is_of_rule = occurrence.rule == expectation.rule
-    return is_of_rule and selectors.is_placed(expectation, occurrence.scope)
+    return is_of_rule and selectors.is_in_scope(expectation, occurrence)
 
 
 def _check_memory(expectation: Expectation, report: Report) -> Problem | None:

@@ -10,7 +10,6 @@ from jax import P, lax
 import shardcheck
 from shardcheck.gate.checking import check
 from shardcheck.gate.expectation import Expectation
-from shardcheck.gate.selectors import is_in_scope
 from shardcheck.ir.parsing import parse_modules
 from shardcheck.passes.analyses.reporting import build_report
 from shardcheck.passes.options import CheckOptions
@@ -151,8 +150,7 @@ def test_a_gather_is_in_the_phase_that_asks_for_it(stage):
 
 def test_a_finding_about_a_gather_has_the_scope_that_asks_for_it():
     report = analyze(after_a_cast, array((16, 16), None, "x"), batch(), forbid_gather="w")
-    (finding,) = (each for each in report.findings if each.rule == "argument-gathered")
-    assert is_in_scope(Expectation(scope="asks"), finding.seen_at[0])
+    report.expect(rule="argument-gathered", scope="asks", count=1)
 
 
 def test_a_backward_pass_that_reuses_a_gather_has_no_collective():
