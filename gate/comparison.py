@@ -7,10 +7,11 @@ from functools import partial
 
 from msgspec import structs
 
+from ..ir.walks import RESHARDS
 from ..passes.report import CollectiveFact, Effect, Report, bytes_in_a_step
 from ..support.errors import BadInput
 from ..support.names import dotted, natural_order
-from . import format1, formats
+from . import decisions, format1, formats
 from .difference import DEFAULT_MARGIN, Change, Difference, Estimate, ShardingChange
 from .record import CollectiveRow, Record, Summary, TensorRow, at_each_call_site
 from .renames import Names, common_names, renamed_axes, with_axes_renamed
@@ -30,13 +31,26 @@ class Side:
     host_transfers: Sequence[CollectiveFact]
 
     @classmethod
-    def of_report(cls, label: str, report: Report) -> "Side":
-        return cls(label, Record.of(report), at_each_call_site(report), report.host_transfers)
+    def of_report(cls, label: str, report: Report, beside_format: int = formats.FORMAT) -> "Side":
+        """Beside a golden of format 2, loops and branches are named by their constants."""
+        record, facts = Record.of(report), at_each_call_site(report)
+        if beside_format == 2:
+            facts = [_without_tests(fact) for fact in facts]
+            flops = tuple(report.work.conditional_flops.items()) if report.work else ()
+            summary = structs.replace(record.summary, conditional_flops=flops)
+            record = structs.replace(record, summary=summary)
+        return cls(label, record, facts, report.host_transfers)
 
     @classmethod
     def of_record(cls, label: str, record: Record) -> "Side":
         tables = record.collectives, record.host_transfers
         return cls(label, record, *([row.as_fact() for row in each.elements()] for each in tables))
+
+
+def _without_tests(fact: CollectiveFact) -> CollectiveFact:
+    (site,) = fact.call_sites
+    conditions = tuple(each.without_test() for each in site.conditions)
+    return replace(fact, call_sites=(replace(site, conditions=conditions),))
 
 
 @dataclass(frozen=True)
@@ -95,7 +109,8 @@ def compare_reports(
 
 def _side(label: str, program: Report | Record, other: Report | Record) -> Side:
     if isinstance(program, Report):
-        return Side.of_report(label, program)
+        format = other.summary.format if isinstance(other, Record) else formats.FORMAT
+        return Side.of_report(label, program, format)
     if isinstance(other, Record):
         if (program.summary.format == 1) != (other.summary.format == 1):
             raise BadInput("the two goldens have different formats; compare each with its target")
@@ -118,24 +133,41 @@ def notes_on(report: Report) -> list[str]:
 
 def compare(before: Side, after: Side, margin: float = DEFAULT_MARGIN) -> Difference:
     check_margin(margin)
-    if renames := renamed_axes(before.record.summary, after.record.summary):
-        # If anything else changed too, each side is shown with its own axes.
-        renamed = Side.of_record(before.label, with_axes_renamed(before.record, renames))
-        found = _compare(renamed, after, margin)
-        if found.only_saves or not found.differs:
-            return replace(found, meshes=(dict(before.record.summary.mesh), found.meshes[1]))
-    return _compare(before, after, margin)
+    if not (renames := renamed_axes(before.record.summary, after.record.summary)):
+        return _compare(before, after, margin)
+    renamed = Side.of_record(before.label, with_axes_renamed(before.record, renames))
+    found = _compare(renamed, after, margin)
+    meshes = dict(before.record.summary.mesh), found.meshes[1]
+    found = replace(found, meshes=meshes, renamed_axes=renames)
+    if found.only_saves or not found.differs:
+        return found
+    # Another mesh may only look like a rename, so the reading that explains more is shown.
+    return min(_compare(before, after, margin), found, key=_count_of_changes)
+
+
+def _count_of_changes(difference: Difference) -> int:
+    lists = difference.added, difference.removed, difference.changed, difference.shardings
+    return sum(map(len, lists))
 
 
 def _compare(before: Side, after: Side, margin: float) -> Difference:
     lacking = formats.lacking_in(min(side.record.summary.format for side in (before, after)))
     old, new = (formats.without(side.record.summary, lacking) for side in (before, after))
     old_names, new_names = common_names(old, new)
+    if formats.BRANCH_TESTS in lacking and any(map(_has_tests, (before, after))):
+        # Two goldens, of which one has only the constants and the other only the tests.
+        old_names, new_names = (replace(each, has_tests=False) for each in (old_names, new_names))
     removed = _entries(before, old_names, lacking, is_older=old.format < new.format)
     added = _entries(after, new_names, lacking, is_older=new.format < old.format)
+    tests = decisions.changed_tests(
+        _places(old, old_names, removed), _places(new, new_names, added)
+    )
     same, removed, added = _pair(removed, added, lambda entry: entry.row.meaning())
     for absent in _absent_fields([*removed, *added], lacking):
         pairs, removed, added = _pair(removed, added, partial(_meaning_without, absent))
+        same += pairs
+    if formats.SCOPES_OF_SLICES in lacking:
+        pairs, removed, added = _pair_with_outer_scopes(removed, added)
         same += pairs
     changed: list[Change] = []
     for likeness in _LIKENESSES + _WEAK_LIKENESSES:
@@ -153,7 +185,8 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
     flops = _estimate(old.flops, new.flops, margin, _LEAST_FLOPS)
 
     def by_place(field: str, least: float) -> dict[str, Estimate]:
-        was, now = (_totals_by_place(getattr(side, field), lacking) for side in (old, new))
+        was = _totals_by_place(getattr(old, field), old_names, tests)
+        now = _totals_by_place(getattr(new, field), new_names, {})
         return {key: _estimate(was[key], now[key], margin, least) for key in [*was, *now]}
 
     conditional = by_place("conditional_flops", _LEAST_FLOPS)
@@ -163,7 +196,7 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
     tables = conditional, by_precision, kernels, trips
     estimates = [peak, flops, *(each for table in tables for each in table.values())]
     has_grown = any(each.has_grown for each in estimates)
-    fails = any((added, removed, changed, shardings, _exact(old) != _exact(new), has_grown))
+    fails = any((added, removed, changed, shardings, tests, _exact(old) != _exact(new), has_grown))
     saves = any(each.has_shrunk for each in estimates)
     return Difference(
         labels=(before.label, after.label),
@@ -188,6 +221,7 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
         loop_trips=trips,
         compiler_options=(old.compiler_options, new.compiler_options),
         has_host_transfers=any(_host_transfers(side, lacking) for side in (before, after)),
+        changed_tests=tuple(tests.items()),
     )
 
 
@@ -199,11 +233,49 @@ def _exact(summary: Summary) -> Hashable:
     return axes, summary.device_order, sizes, summary.compiler_options
 
 
-def _totals_by_place(amounts: Iterable[tuple[str, int]], lacking: dict[str, str]) -> Counter[str]:
+def _has_tests(side: Side) -> bool:
+    sites = (site for fact in side.facts for site in fact.call_sites)
+    places = (place for place, _ in side.record.summary.conditional_flops)
+    conditions = [each for site in sites for each in site.conditions]
+    conditions += (each for place in places for each in decisions.conditions_in(place))
+    return any(each.test for each in conditions)
+
+
+def _places(summary: Summary, names: Names, entries: Iterable[_NamedRow]) -> list[str]:
+    """Every text that may name a branch or a loop."""
+    tables = summary.flops_by_precision, summary.kernel_elements, summary.loop_trips
+    places = [names.place(place) for table in tables for place, _ in table]
+    return places + sorted(str(entry.row.executions) for entry in entries)
+
+
+def _totals_by_place(
+    amounts: Iterable[tuple[str, int]], names: Names, new_tests: dict[str, str]
+) -> Counter[str]:
+    """Work under a test that changed is listed under the new one, since it did not go away."""
     totals = Counter[str]()
     for place, amount in amounts:
-        totals[formats.comparable_branches(place, lacking)] += amount
+        key = decisions.CONDITION.sub(lambda m: new_tests.get(m[0], m[0]), names.place(place))
+        totals[key] += amount
     return totals
+
+
+def _pair_with_outer_scopes(
+    before: Sequence[_NamedRow], after: Sequence[_NamedRow]
+) -> tuple[list[tuple[_NamedRow, _NamedRow]], list[_NamedRow], list[_NamedRow]]:
+    """Pairs the reshards in loops that an older golden has in a scope around today's."""
+    pairs: list[tuple[_NamedRow, _NamedRow]] = []
+    for scope in {each.row.scope for each in (*before, *after) if each.is_older}:
+
+        def key(entry: _NamedRow, scope: str = scope) -> Hashable:
+            row = entry.row
+            is_inside = not entry.is_older and f"{row.scope}/".startswith(scope and f"{scope}/")
+            if row.in_loop and row.kind in RESHARDS and (row.scope == scope or is_inside):
+                return structs.replace(row, scope="").meaning()
+            return None
+
+        found, before, after = _pair(before, after, key)
+        pairs += found
+    return pairs, list(before), list(after)
 
 
 def check_margin(margin: float) -> None:
@@ -222,8 +294,7 @@ def _entries(
     for fact in (*side.facts, *_host_transfers(side, lacking)):
         row = CollectiveRow.of(fact)
         if isinstance(row.executions, str):
-            executions = formats.comparable_branches(row.executions, lacking)
-            row = structs.replace(row, executions=executions)
+            row = structs.replace(row, executions=names.place(row.executions))
         shared = {"scope": names.scope(row.scope), "argument": names.argument(row.argument)}
         entries.append(_NamedRow(fact, structs.replace(row, **shared), is_older))
     return entries

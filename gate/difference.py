@@ -62,5 +62,9 @@ class Difference:
     compiler_options: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     has_host_transfers: bool = False
     """Whether the collectives that were compared include callbacks or other host transfers."""
+    changed_tests: tuple[tuple[str, str], ...] = ()
+    """Loops and branches that run under another test, each as it was and as it is."""
+    renamed_axes: dict[str, str] = field(default_factory=dict[str, str])
+    """The first side's collectives and shardings are given with these new names."""
     seconds: tuple[float | None, float | None] = (None, None)
     notes: tuple[str, ...] = ()

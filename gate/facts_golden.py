@@ -70,7 +70,7 @@ class FactsGolden(Golden[Record]):
         return not compare(Side.of_record("", first), Side.of_record("", second), margin).differs
 
     def compare(self, record: Record, seen: Observation, label: str) -> Outcome:
-        now = Side.of_report(f"now (JAX {seen.report.jax})", seen.report)
+        now = Side.of_report(f"now (JAX {seen.report.jax})", seen.report, self.format_of(record))
         if self.format_of(record) == 1:
             record = format1.migrated(record, seen.report, now.record)
         if record == now.record:

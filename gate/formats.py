@@ -3,7 +3,6 @@
 To add a fact, give it a field with a default in record.py, raise `FORMAT`, and list it here.
 """
 
-import re
 from functools import cache
 from typing import TypeVar
 
@@ -13,7 +12,9 @@ Holder = TypeVar("Holder", bound=Struct)
 
 FORMAT = 3
 BRANCH_TESTS = "branch_tests"
-"""The one fact that is no field: it is a part of each text that names a branch or a loop."""
+"""This fact is no field: it stands where older formats name a decision's constants."""
+SCOPES_OF_SLICES = "scopes_of_slices"
+"""Under JAX 0.12, older formats have the gather of a scan's slice in the scope of the scan."""
 
 # By format: each field of a record, of its summary or of its rows, with its name for people.
 _ADDED = {
@@ -27,6 +28,7 @@ _ADDED = {
         "memory_layout": "layouts",
         "asynchronous": "which collectives are asynchronous",
         BRANCH_TESTS: "the tests of branches and loops",
+        SCOPES_OF_SLICES: "the inner scopes of gathers in scans",
     },
 }
 # format1.py migrates these, since format 1 also wrote other facts differently.
@@ -34,8 +36,6 @@ _ADDED_IN_2 = (
     "group sizes and orders, permutes' pairs, reductions, dimensions, counts under loops and "
     "branches, unknown collectives, the device order, donation, memory kinds, peak memory, FLOPs"
 )
-_TEST = re.compile(r"\(if [^()]*\)|, if [^()]*")
-_NUMBER_BESIDE_A_TEST = re.compile(r"(?<=\bbranch) [0-9]+(?=\((?:[^()]*, )?if )")
 _fields_of = cache(structs.fields)
 
 
@@ -57,8 +57,3 @@ def defaults_of(holder: type[Struct], lacking: dict[str, str]) -> dict[str, obje
 
 def without(holder: Holder, lacking: dict[str, str]) -> Holder:
     return structs.replace(holder, **defaults_of(type(holder), lacking)) if lacking else holder
-
-
-def comparable_branches(text: str, lacking: dict[str, str]) -> str:
-    """Names each branch in `text` by its test, or leaves the tests out if a side lacks them."""
-    return (_TEST if BRANCH_TESTS in lacking else _NUMBER_BESIDE_A_TEST).sub("", text)

@@ -8,17 +8,15 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, structs
 
 from ..ir.types import DEVICE_MEMORY, TensorType
-from ..passes.conditions import Condition
 from ..passes.report import CallSite, CollectiveFact, Effect, Phase, Report, Tensor
 from ..support.names import dotted
 from ..support.text import shortened
 from . import ranges
+from .decisions import CONDITION, conditions_in
 from .formats import FORMAT
 
 Natural = Annotated[int, Meta(ge=0)]
-_CONDITION = re.compile(r" x (?:while|branch ([0-9]{1,9}))(?:\(((?:limit|using|if) [^()]+)\))?")
-_TEST = re.compile(r"(?:^|, )if ")
-Frequency = Annotated[str, Meta(pattern=rf"^(\?|[0-9]{{1,19}}({_CONDITION.pattern})+)$")]
+Frequency = Annotated[str, Meta(pattern=rf"^(\?|[0-9]{{1,19}}( x {CONDITION.pattern})+)$")]
 
 
 class CollectiveRow(Effect, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -79,10 +77,7 @@ class CollectiveRow(Effect, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         """Returns the row in the form that tables show."""
         sides = [side.split(", ") if side else [] for side in self.types.split(" -> ")]
         frequency = str(self.executions).replace("?", "1 x while")
-        conditions = tuple(
-            Condition(number, int(branch) if branch else None, *_TEST.split(details, maxsplit=1))
-            for number, (branch, details) in enumerate(_CONDITION.findall(frequency))
-        )
+        conditions = conditions_in(frequency)
         times = int(frequency.partition(" x ")[0])
         site = CallSite(self.scope, self.phase, self.in_loop, times, conditions)
         return CollectiveFact(
@@ -165,7 +160,7 @@ class Record(Struct, frozen=True):
             bytes_sent=totals.bytes_sent,
             peak_bytes=totals.peak_bytes,
             flops=totals.flops,
-            conditional_flops=tuple(work.conditional_flops.items()) if work else (),
+            conditional_flops=_conditional_flops(report) if work else (),
             flops_by_precision=tuple(workload.flops_by_precision.items()),
             kernel_elements=tuple(workload.kernel_elements.items()),
             loop_trips=tuple(workload.loop_trips.items()),
@@ -181,6 +176,15 @@ class Record(Struct, frozen=True):
             Counter(_tensor_rows(report.results)),
             Counter(map(CollectiveRow.of, report.host_transfers)),
         )
+
+
+def _conditional_flops(report: Report) -> tuple[tuple[str, int], ...]:
+    """The report's own table names each place by its constants, and this one by its tests."""
+    flops = Counter[str]()
+    for key, amount in report.workload.flops_by_precision.items():
+        if place := key.partition(" in ")[2]:
+            flops[place] += amount
+    return tuple(sorted(flops.items()))
 
 
 def at_each_call_site(report: Report) -> list[CollectiveFact]:

@@ -11,6 +11,7 @@ from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
+from .decisions import with_parameters_renamed, with_tests_rewritten, without_details
 from .ranges import unfold_names
 from .record import CollectiveRow, Record, Summary, TensorRow, split_name
 
@@ -23,6 +24,14 @@ class Names:
 
     parameters: dict[str, str]
     scopes: dict[str, str]
+    has_tests: bool = True
+    """False if the sides describe their branches and loops in ways that cannot be compared."""
+
+    def place(self, text: str) -> str:
+        """Translates a text that names branches and loops."""
+        if not self.has_tests:
+            return without_details(text)
+        return with_tests_rewritten(text, lambda t: with_parameters_renamed(t, self.parameters))
 
     def argument(self, name: str) -> str:
         parameter, path = split_name(name)

@@ -6,9 +6,11 @@ from difflib import SequenceMatcher, unified_diff
 
 from ..ir.text_parts import FACT_COMMENT
 from ..ir.types import DEVICE_MEMORY
+from ..passes.footprint import algorithm_in
 from ..passes.report import Report
 from ..support.errors import BadInput
 from ..support.inline_toml import inline
+from .decisions import without_details
 from .golden import MARK, Golden, Observation, Outcome, Stored
 from .problems import Problem
 from .record import compiler_options, describe_order, types_of
@@ -25,8 +27,11 @@ _LINES_SHOWN = 200
 _ADDED_IN = {
     2: ((FACT_COMMENT,), "donation, the device order, digests of large constants"),
     3: (
-        tuple(FACT_COMMENT + start for start in ("compiler options", "host transfer", "layout")),
-        "compiler options, host transfers, layouts",
+        tuple(
+            FACT_COMMENT + start
+            for start in ("compiler options", "host transfer", "layout", "dot algorithm")
+        ),
+        "compiler options, host transfers, layouts, dot algorithms",
     ),
 }
 
@@ -124,7 +129,10 @@ def _facts_outside_the_text(report: Report) -> Lines:
                 facts.append(f"layout of {what} {index} is {inline(tensor.memory_layout)}")
     facts.append(f"compiler options {inline(compiler_options(report))}")
     for each in report.host_transfers:
-        facts.append(
-            f"host transfer {each.call_sites[0].frequency} x {each.kind} {types_of(each)}".rstrip()
-        )
+        # The IR has the tests, without the names of parameters.
+        frequency = without_details(each.call_sites[0].frequency)
+        facts.append(f"host transfer {frequency} x {each.kind} {types_of(each)}".rstrip())
+    for key, flops in report.workload.flops_by_precision.items():
+        if algorithm := algorithm_in(key):
+            facts.append(f"dot algorithm {algorithm} for {flops} FLOPs")
     return [FACT_COMMENT + fact for fact in facts]

@@ -97,9 +97,10 @@ def string(text: str, context: ir.Context) -> ir.Attribute:
     return untyped.StringAttr.get(text, context)
 
 
-def bytecode(module: ir.Module) -> bytes:
+def bytecode(module: ir.Module, *, with_attribute_names: bool = False) -> bytes:
+    """Version 4 is the last that spells out the names of an op's own attributes."""
     buffer = BytesIO()
-    module.operation.write_bytecode(buffer)
+    module.operation.write_bytecode(buffer, desired_version=4 if with_attribute_names else None)
     return buffer.getvalue()
 
 

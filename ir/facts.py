@@ -57,7 +57,7 @@ class Facts:
     has_shard_map: bool = True
     has_placements: bool = False
     """Whether a traced program moves values between kinds of memory, or computes on the host."""
-    """Whether a traced program moves values between kinds of memory."""
+    may_have_dot_algorithms: bool = True
     stacked_partial_sums: tuple[str, ...] = ()
     """The unreduced arguments and results that JAX lowered with a leading dimension."""
     compiler_log: str | None = None

@@ -228,6 +228,16 @@ class Op(_Node, eq=False):
         return ()
 
     @property
+    def sorted_dimension(self) -> int:
+        """For a sort, the dimension along which it orders; otherwise the last."""
+        return -1
+
+    @property
+    def pinned_device(self) -> int | None:
+        """The one device that its sharding puts it on, as that of a callback does."""
+        return None
+
+    @property
     def comparison(self) -> str:
         """LT, EQ and so on."""
         return ""

@@ -50,6 +50,7 @@ class Module:
             compiler_log=facts.compiler_log,
             read_lowered=lowered and (lambda: lowered.program),
             has_shard_map=facts.has_shard_map,
+            may_have_dot_algorithms=facts.may_have_dot_algorithms,
             slices=facts.slices,
             compiled_peak_bytes=facts.memory["total"] if facts.memory else None,
             file=facts.file,

@@ -17,6 +17,9 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Program(ShardedGraph):
+    may_have_dot_algorithms: bool = True
+    """False only where it is known, without reading the lowered program, that it has none."""
+
     @cached_property
     def collectives(self) -> list[Collective]:
         """One for each collective op in the module, however many call sites it has."""

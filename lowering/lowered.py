@@ -24,7 +24,7 @@ def from_lowered(lowered: Any, options: CompileOptions | None = None) -> Module:
     """Wraps a `jax.stages.Lowered`, which will be compiled with `options`."""
     options = options or CompileOptions()
     mlir = lowered.compiler_ir("stablehlo")
-    symbols, code = Symbols(mlir), bytecode(mlir)
+    symbols, code = Symbols(mlir), bytecode(mlir, with_attribute_names=True)
     partitions = value_of(mlir.operation.attributes, "mhlo.num_partitions") or 1
     xla_options = jax_internals.compiler_options(lowered)
     unused = _unused_tpu_options(xla_options, options)
@@ -38,6 +38,7 @@ def from_lowered(lowered: Any, options: CompileOptions | None = None) -> Module:
         partitions=partitions,
         fingerprint=None if _PYTHON_PARTITIONED in code else hashlib.sha256(code).hexdigest(),
         has_shard_map=any(mark in code for mark in _MANUAL_MARKS),
+        may_have_dot_algorithms=b"algorithm" in code,
         has_placements=any(mark.encode() in code for mark in (PLACEMENT_CALL, COMPUTE_ATTRIBUTE)),
         stacked_partial_sums=tuple(stacked_partial_sums(lowered, symbols)),
         xla_options=tuple(each for each in xla_options if each not in unused),

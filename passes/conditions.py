@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
 Amount = TypeVar("Amount", int, float)
@@ -17,13 +17,16 @@ class Condition:
     branch: int | None = None
     """None for a loop."""
     bound: str = ""
-    """What is static about the decision, as in `limit 128` or `using 50`."""
+    """The decision's constants, as in `limit 128` or `using 50`. Golden format 2 has only these."""
     test: str = ""
-    """When it runs, as in `== 0`; empty if an index or one counter decides."""
+    """When it runs, as in `step % 50 == 0`."""
+
+    def without_test(self) -> "Condition":
+        return replace(self, test="")
 
     def __str__(self) -> str:
         name = "while" if self.branch is None else f"branch {self.branch}"
-        details = ", ".join(filter(None, (self.bound, self.test and f"if {self.test}")))
+        details = f"if {self.test}" if self.test else self.bound
         return f"{name}({details})" if details else name
 
 

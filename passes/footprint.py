@@ -1,5 +1,6 @@
 """What one step costs one device: its peak of memory, and its work."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -89,8 +90,15 @@ class Workload:
     """The work of a step by what decides its speed. Every branch counts, under its own name."""
 
     flops_by_precision: dict[str, int] = field(default_factory=dict[str, int])
-    """By type, precision and place, as in `f32 highest in while`."""
+    """By type, precision and place, as in `f32 highest in while(if trip < n)`."""
     kernel_elements: dict[str, int] = field(default_factory=dict[str, int])
-    """The elements that sorts, FFTs and kernels with no cost estimate handle, by name and place."""
+    """The elements that sorts, FFTs and kernels with no cost estimate handle, by name and place.
+    An element counts once for each pass of a sort or an FFT, and for each window that it is in."""
     loop_trips: dict[str, int] = field(default_factory=dict[str, int])
     """The trips of loops and of TPU kernels' grids, by place."""
+
+
+def algorithm_in(key: str) -> str:
+    """The dot algorithm in a key of `flops_by_precision`; empty if it has at most a precision."""
+    found = re.match(r"\w+ (\w+_\w+)", key)
+    return found[1] if found else ""

@@ -16,6 +16,7 @@ from .proto import decode
 Shape: TypeAlias = "TensorType | tuple[Shape, ...]"
 
 _TUPLE_SHAPE, _TUPLE_SHARDING, _UNKNOWN_SHARDING = 13, 2, 5
+_MAXIMAL_SHARDING = 1
 _HOST_MEMORY_SPACE = 5
 _SUBGROUPS = {0: "replicated", 4: "manual", 6: "unreduced"}
 _LIBRARY_PRECISION = re.compile(rb'"precision_config": *\{[^{}]*\}')
@@ -131,6 +132,17 @@ def tilings(data: bytes) -> tuple[Tiling | None, ...]:
     subgroups = [0] if proto.replicate_on_last_tile_dim else proto.last_tile_dims
     names = tuple(_SUBGROUPS[subgroup] for subgroup in subgroups)
     return (Tiling(tuple(proto.tile_assignment_dimensions), tuple(devices), names),)
+
+
+def pinned_device(data: bytes) -> int | None:
+    """The device of a sharding that has only one."""
+    proto = decode("Sharding", data)
+    if proto.tuple_shardings:
+        return pinned_device(proto.tuple_shardings[0])
+    if proto.type == _MAXIMAL_SHARDING:
+        return next(iter(proto.tile_assignment_devices), 0)
+    mesh = proto.named_sharding.mesh
+    return None if mesh.axes else next(iter(mesh.device_ids), None)
 
 
 def _named_tiling(proto: Any) -> Tiling:

@@ -42,6 +42,14 @@ class HloOp(Op, eq=False):
         return tuple(self.native.dimensions) if self.kind == "transpose" else ()
 
     @property
+    def sorted_dimension(self) -> int:
+        return self.native.dimensions[0] if self.kind == "sort" else -1
+
+    @property
+    def pinned_device(self) -> int | None:
+        return hlo_attributes.pinned_device(self.native.sharding)
+
+    @property
     def comparison(self) -> str:
         return self.native.comparison_direction
 

@@ -27,6 +27,8 @@ _DIMENSIONS = ("all_gather_dim", "scatter_dimension", "split_dimension", "concat
 _BACKEND_CONFIGS = ("backend_config", "mhlo.backend_config")
 _RIGHT_DIMENSIONS = re.compile(r"rhs_(?:contracting|batching|group)_dimensions = \[([\d, ]*)\]")
 _ALGORITHM_TYPES = ("lhs_precision_type", "rhs_precision_type", "accumulation_type")
+_SHARDINGS = ("sdy.sharding", "mhlo.sharding")
+_PINNED = re.compile(r"(?:@maximal_mesh_|@single_device_|maximal device=)([0-9]+)")
 _SDY_AXES = ("gathering_axes", "reduction_axes", "reduce_scatter_axes", "params")
 
 
@@ -76,6 +78,17 @@ class MlirOp(Op, eq=False):
     @property
     def permutation(self) -> tuple[int, ...]:
         return tuple(lookup(self.native.attributes, "permutation") or ())
+
+    @property
+    def sorted_dimension(self) -> int:
+        written = value_of(self.native.attributes, "dimension") if self.kind == "sort" else None
+        return -1 if written is None else written
+
+    @property
+    def pinned_device(self) -> int | None:
+        shardings = (lookup(self.native.attributes, name) for name in _SHARDINGS)
+        found = _PINNED.search(" ".join(map(str, shardings)))
+        return int(found[1]) if found else None
 
     @property
     def comparison(self) -> str:

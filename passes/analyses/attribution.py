@@ -28,6 +28,7 @@ _PRIMITIVES = {
     "collective_broadcast": ("collective_broadcast", "pbroadcast"),
 }
 _WRAPPERS = ("remat", "checkpoint", "while", "closed_call")
+_SLICE_OF_A_SCAN = "jit(dynamic_index_in_dim)/squeeze"
 _SEARCHED_OPS = 64
 
 
@@ -114,6 +115,8 @@ def _needs_reshard(reshard: Op) -> Op:
 
 def _is_telling(location: Location) -> bool:
     """A call or a loop only hands the data on, to an op inside it that needs it."""
+    if location.name.endswith(_SLICE_OF_A_SCAN):
+        return False
     return bool(location.frames) and not location.primitive.startswith(_WRAPPERS)
 
 

@@ -1,46 +1,14 @@
 """Describes each place from which a collective runs: how often, and with which arguments."""
 
-from ...ir.branch_tests import describe_branch_test, describe_loop_test
 from ...ir.collective import Collective
-from ...ir.deciding_constants import describe_branching
-from ...ir.graph import Body, Op, Value
-from ...ir.loop_limits import describe_limits
+from ...ir.graph import Op, Value
 from ...ir.program import Program
 from ...ir.unknown_collectives import unknown_collective_ops
-from ..conditions import Condition
 from ..report import CallSite
 from .attribution import SourcePlace, attribute, place_of
 from .carried import CarriedArguments
+from .decisions import Conditions
 from .derived import DerivedArguments
-
-
-class Conditions:
-    """The loops with no static count and the branches that lie around each op."""
-
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        self._numbers: dict[Op, int] = {}
-        self._described: dict[Body, Condition] = {}
-
-    def of(self, op: Op) -> tuple[Condition, ...]:
-        deciders = self._program.loops.frequency(op).deciders
-        for body in deciders:
-            if body not in self._described:
-                self._described[body] = self._describe(body)
-        return tuple(self._described[body] for body in deciders)
-
-    def _describe(self, body: Body) -> Condition:
-        owner = body.owner
-        assert owner, "only a loop or a branch decides"
-        number = self._numbers.setdefault(owner, len(self._numbers))
-        if owner.kind == "while":
-            loop = self._program.loops.of(owner)
-            return Condition(number, None, describe_limits(loop), describe_loop_test(loop))
-        if owner.kind == "case":
-            values, branch = self._program.device_values, owner.bodies.index(body)
-            test = describe_branch_test(owner, branch, values)
-            return Condition(number, branch, describe_branching(owner, values), test)
-        return Condition(number)
 
 
 class CallSites:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...ir.graph import COMPUTE_ATTRIBUTE, Body, Op, Value
@@ -10,9 +11,9 @@ from ...ir.module import Module
 from ...ir.program import Program
 from ...ir.types import DEVICE_MEMORY
 from ...ir.walks import uses
-from ..report import CallSite, CollectiveFact
+from ..report import CallSite, CollectiveFact, Effect
 from .attribution import place_of
-from .call_sites import Conditions
+from .decisions import Conditions
 from .memory.buffers import is_on_host
 from .memory.opaque import destination
 
@@ -38,7 +39,10 @@ def host_transfers(module: Module) -> tuple[CollectiveFact, ...]:
     """
     program = module.program
     placed = module.lowered.program if module.lowered and module.facts.has_placements else program
-    found = [_fact(program, each) for each in _callbacks(program)]
+    found = [
+        replace(_fact(program, each), effect=Effect(groups=_devices_that_run(program, each.op)))
+        for each in _callbacks(program)
+    ]
     found += (_fact(placed, each) for each in _moves(placed))
     if module.facts.has_placements:
         found += (_fact(placed, each) for each in _computed_on_the_host(placed))
@@ -142,6 +146,21 @@ def _only_picks_a_device(program: Program, body: Body, op: Op) -> bool:
     if case is None or case.kind != "case" or case.location != op.location:
         return False
     return program.device_values.of(case.operands[0]) is not None
+
+
+def _devices_that_run(program: Program, op: Op) -> str:
+    """As in `device 0` or `every device`; empty if the program has only one."""
+    if program.devices == 1:
+        return ""
+    for body in op.body.enclosing():
+        if body.owner and _only_picks_a_device(program, body, op):
+            index, branch = body.owner.operands[0], body.owner.bodies.index(body)
+            wanted = 1 - branch if index.type.dtype == "pred" else branch
+            taken = enumerate(program.device_values.of(index) or ())
+            return "device " + ",".join(str(device) for device, each in taken if each == wanted)
+    # A partitioned callback is lowered with a sharding that its own rule then replaces.
+    device = None if "partitioned" in op.target else op.pinned_device
+    return "every device" if device is None else f"device {device}"
 
 
 def _data(values: Iterable[Value]) -> list[Value]:

@@ -2,6 +2,7 @@
 
 import html
 import shutil
+from collections import Counter
 from functools import cache
 from itertools import permutations
 from pathlib import Path
@@ -11,12 +12,15 @@ import jax
 import jax.numpy as jnp
 import pytest
 from edits import FAULTS, HARMLESS, array, replicate
+from jax import lax
+from msgspec import structs
 
 import shardcheck
 from shardcheck.gate.comparison import compare_reports
 from shardcheck.gate.facts_golden import FactsGolden
 from shardcheck.gate.golden import Observation, Outcome
 from shardcheck.gate.record import Record
+from shardcheck.gate.text_golden import TextGolden
 from shardcheck.tools.api_report import for_format_1
 from shardcheck.tools.render import differences
 from shardcheck.tools.render.html import difference_page
@@ -64,12 +68,12 @@ def test_the_gate_and_diff_fail_faults_alone(name, tmp_path):
         ("donation_dropped", "donated"),
         ("offload_dropped", "in pinned_host"),
         ("more_layers_in_a_while", "200 x while"),
-        ("higher_limit_of_a_while", "1 x while(limit 1000, if > 0 and a test)"),
+        ("higher_limit_of_a_while", "1 x while(if sum(...) > 0 and trip < 1000)"),
         ("other_branch", "branch 0"),
-        ("branch_taken_more_often", "1 x branch 1(using 2, if == 0)"),
-        ("tighter_tolerance", "1 x while(using 1e-09, if > 1e-09)"),
-        ("more_trips_of_a_matmul", "matmul work in while(using 100)"),
-        ("matmul_in_the_cheaper_branch", "matmul work in branch(if != 0)"),
+        ("branch_taken_more_often", "1 x branch 1(if step % 2 == 0)"),
+        ("tighter_tolerance", "1 x while(if max(...) > 1e-09)"),
+        ("more_trips_of_a_matmul", "while(if trip < 2 * n) -> while(if trip < 100 * n)"),
+        ("matmul_in_the_cheaper_branch", "matmul work in branch(if n != 0)"),
         ("round_trip_to_the_host", "Moved to the host: 0 B -> 512 KiB"),
         ("unknown_collective_added", "unknown my_all_gather"),
         ("replicated_intermediate", "peak memory"),
@@ -81,8 +85,12 @@ def test_the_gate_and_diff_fail_faults_alone(name, tmp_path):
         ("matmul_in_f32", "Matmul work of type f32: 0 FLOP -> 8.39 MFLOP"),
         ("matmul_in_the_highest_precision", "matmul work of type f32 highest"),
         ("matmul_in_six_passes", "f32 bf16_bf16_f32_x6"),
-        ("negated_and_not_swapped", "branch 1(using 50, if != 0)"),
-        ("sort_for_a_maximum", "Elements of sort: 0 -> 131,072"),
+        ("negated_and_not_swapped", "branch 1(if step % 50 != 0)"),
+        ("sort_for_a_maximum", "Elements of sort: 0 -> 1,310,720"),
+        ("wider_window", "Elements of sliding windows: 393,216 -> 33,685,504"),
+        ("print_on_every_device", "device 0 -> every device"),
+        ("callback_on_another_device", "device 0 -> device 5"),
+        ("axes_reordered", "The mesh's axes changed order"),
         ("layout_of_an_argument", "layout={0,1}"),
         ("row_by_row", "Trips in static loops: 0 -> 1,024"),
         ("compiler_option_added", "none -> xla_tpu_enable_latency_hiding_scheduler=false"),
@@ -90,6 +98,72 @@ def test_the_gate_and_diff_fail_faults_alone(name, tmp_path):
 )
 def test_a_failure_says_what_changed(name, shown, tmp_path):
     assert shown in problem_text(problem_after_the_edit(name, tmp_path))
+
+
+def difference_of(name):
+    return compare_reports(analysed(name), analysed(name, True), ("", ""))
+
+
+def test_work_under_a_changed_test_is_not_shown_as_gone():
+    difference = difference_of("other_last_token")
+    assert differences.headline(difference).startswith("The test of a loop changed; a device")
+    assert "Matmul work" not in differences.as_text(difference)
+
+
+def test_renamed_axes_do_not_bury_a_change():
+    difference = difference_of("axes_renamed_and_swapped")
+    assert (difference.unchanged, difference.shardings) == (1, [])
+    assert "d -> batch, x -> tensor" in differences.as_text(difference)
+
+
+def test_a_text_golden_records_a_dots_algorithm():
+    before, after = (
+        TextGolden(Path("it.mlir")).content(Observation(analysed("matmul_in_six_passes", edited)))
+        for edited in (False, True)
+    )
+    (added,) = set(after) - set(before)
+    assert "dot algorithm bf16_bf16_f32_x6" in added
+
+
+@pytest.mark.parametrize("name", ["print_on_every_device", "callback_on_another_device"])
+def test_the_devices_of_a_callback_are_the_same_before_partitioning(name):
+    function, args = FAULTS[name](True)
+    (lowered,) = shardcheck.analyze(function, *args, stage="lowered").host_transfers
+    assert lowered.effect == analysed(name, True).host_transfers[0].effect
+
+
+@pytest.mark.slow
+def test_a_tpus_callback_names_its_device(tmp_path):
+    (tmp_path / "p.py").write_text(
+        "import jax\n"
+        "def build():\n"
+        "    mesh = jax.make_mesh((8,), ('x',))\n"
+        "    x = jax.ShapeDtypeStruct((), 'float32', sharding=jax.NamedSharding(mesh, jax.P()))\n"
+        "    return jax.jit(lambda x: (jax.debug.print('{}', x), x)[1]), (x,)\n"
+    )
+    report = shardcheck.analyze(f"{tmp_path}/p.py:build", backend="v5p")
+    assert {each.effect.groups for each in report.host_transfers} == {"device 0"}
+
+
+def test_the_gather_of_a_scans_slice_is_in_the_scope_that_needs_it():
+    layer = jax.named_scope("block")(lambda x, w: (x @ w, None))
+    args = array((8192, 64), "x"), array((4, 64, 64), None, "x")
+    report = shardcheck.analyze(jax.jit(lambda x, w: lax.scan(layer, x, w)[0]), *args)
+    now = Record.of(report)
+    (row,) = now.collectives
+    assert (row.kind, row.scope) == ("all_gather", "block")
+    # Under JAX 0.12, format 2 had it in the scope of the scan.
+    for format, differs in ((2, False), (3, True)):
+        rows = Counter([structs.replace(row, scope="")])
+        summary = structs.replace(now.summary, format=format)
+        old = structs.replace(now, summary=summary, collectives=rows)
+        assert compare_reports(old, report, ("", "")).differs == differs
+
+
+def test_a_golden_of_format_2_judges_the_constants_of_a_test():
+    golden = FactsGolden(FORMAT_2 / "other_branch.toml")
+    outcome = golden.check(Observation(analysed("branch_taken_more_often")))
+    assert "branch 1(using 50)" in problem_text(outcome.problem)
 
 
 def test_merged_sums_are_each_scattered_along_a_dimension_of_their_own():

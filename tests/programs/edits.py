@@ -618,9 +618,7 @@ def matmul_in_the_highest_precision(edited):
 @fault
 def matmul_in_six_passes(edited):
     algorithm = "BF16_BF16_F32_X6" if edited else "BF16_BF16_F32_X3"
-    # On one device, since XLA drops the algorithm of a dot that Shardy partitions.
-    square = jax.ShapeDtypeStruct(SQUARE, jnp.float32)
-    return jax.jit(lambda x: jnp.dot(x, x, precision=algorithm)), (square,)
+    return narrow_matmul(lambda x, w: jnp.dot(x, w, precision=algorithm), jnp.float32)
 
 
 def quantised_matmul(dtype, edited):
@@ -846,3 +844,80 @@ def higher_limit_of_a_local_while(edited):
     return on_rows(
         lambda x: lax.while_loop(goes_on, lambda s: (s[0] + 1, jnp.sin(s[1])), (0, x))[1]
     )
+
+
+@fault
+def print_on_every_device(edited):
+    def f(x):
+        jax.debug.print("{}", x, partitioned=edited)
+        return x
+
+    return jax.jit(f), (array(()),)
+
+
+@fault
+def callback_on_another_device(edited):
+    device = jax.sharding.SingleDeviceSharding(jax.devices()[5 if edited else 0])
+    return jax.jit(lambda x: (io_callback(print, None, x, sharding=device), x)[1]), (array(()),)
+
+
+@fault
+def flags_of_layers_inverted(edited):
+    def layer(x, flag):
+        return lax.cond(flag, total, jnp.sin, x), None
+
+    return on_rows(lambda x: lax.scan(layer, x, (np.arange(16) % 8 == 0) ^ edited)[0])
+
+
+@fault
+def quotient_for_a_remainder(edited):
+    return synchronising(lambda step: (step // 50 if edited else step % 50) == 0)
+
+
+@harmless
+def positive_for_not_zero(edited):
+    return choosing(lambda step, _: step % 50 > 0 if edited else step % 50 == 0, edited)
+
+
+@fault
+def bound_of_a_local_loop_squared(edited):
+    return multiplying(lambda n, x, _: lax.fori_loop(0, n * n if edited else n, lambda _, x: -x, x))
+
+
+@fault
+def other_last_token(edited):
+    last = 3 if edited else 2
+    return multiplying(
+        lambda _, x, w: lax.while_loop(lambda x: x[0, 0] != last, lambda x: x @ w, x)
+    )
+
+
+@harmless
+def bound_renamed(edited):
+    def f(n, x, w):
+        return lax.fori_loop(0, n, lambda _, x: replicate(x @ w), x)
+
+    return multiplying((lambda length, x, w: f(length, x, w)) if edited else f)
+
+
+@fault
+def one_long_sort(edited):
+    return jax.jit(lambda x: jnp.sort(x.ravel() if edited else x).ravel()), (array((65536, 8)),)
+
+
+@fault
+def wider_window(edited):
+    window = (1, 257 if edited else 3)
+    return on_rows(lambda x: lax.reduce_window(x, -jnp.inf, lax.max, window, (1, 1), "SAME"))
+
+
+@harmless
+def cumulative_sum_added(edited):
+    return on_rows(lambda x: jnp.cumsum(x, 1) if edited else jnp.sin(x))
+
+
+@fault
+def axes_reordered(edited):
+    names, shape = (("x", "d"), (4, 2)) if edited else (("d", "x"), (2, 4))
+    mesh = Mesh(np.array(jax.devices()).reshape(shape), names)
+    return jax.jit(lambda x: x.sum(0)), (array(SQUARE, "x", "d", mesh=mesh),)

@@ -39,8 +39,9 @@ class MarkedRow:
 
 
 def headline(difference: Difference) -> str:
-    """The change in bytes sent, and before it any change in memory or FLOPs past the margin."""
-    parts = [
+    """The change in bytes sent, and before it any change of the mesh, a test, memory or work."""
+    parts = _causes(difference)
+    parts += [
         f"{_change(estimate.before or 0, estimate.after or 0, format)} {what}"
         for what, estimate, format in _estimates(difference)
         if estimate.after is not None and (estimate.has_grown or estimate.has_shrunk)
@@ -50,8 +51,29 @@ def headline(difference: Difference) -> str:
         ends = f"{format_bytes(before)} -> {format_bytes(after)}"
         parts.append(f"{_change(before, after, format_bytes)} sent by a device in a step: {ends}")
     else:
-        parts.append(f"{'a' if parts else 'A'} device sends the same {format_bytes(after)} a step")
-    return "; ".join(parts)
+        parts.append(f"a device sends the same {format_bytes(after)} a step")
+    text = "; ".join(parts)
+    return text[0].upper() + text[1:]
+
+
+def _causes(difference: Difference) -> list[str]:
+    """The changes that no figure shows."""
+    old, new = (
+        [(renames.get(axis, axis), size) for axis, size in mesh.items() if size > 1]
+        for mesh, renames in zip(difference.meshes, (difference.renamed_axes, {}), strict=True)
+    )
+    causes: list[str] = []
+    if old != new and sorted(old) == sorted(new):
+        causes.append("the mesh's axes changed order, so other devices talk to each other")
+    elif old == new and len(set(difference.device_orders)) > 1:
+        causes.append("the device order changed")
+    for kind in dict.fromkeys(_decider(test) for test, _ in difference.changed_tests):
+        causes.append(f"the test of a {kind} changed")
+    return causes
+
+
+def _decider(condition: str) -> str:
+    return "loop" if condition.startswith("while") else "branch"
 
 
 def subject(difference: Difference) -> str:
@@ -78,6 +100,10 @@ def summary(difference: Difference) -> list[str]:
     pairs["Device order"] = [order or "0,1,2,..." for order in difference.device_orders]
     pairs["Compiler options"] = [" ".join(each) or "none" for each in difference.compiler_options]
     lines += [f"{what}: {old} -> {new}" for what, (old, new) in pairs.items() if old != new]
+    lines += [f"Test of a {_decider(old)}: {old} -> {new}" for old, new in difference.changed_tests]
+    if difference.renamed_axes and difference.differs:
+        renames = ", ".join(f"{old} -> {new}" for old, new in difference.renamed_axes.items())
+        lines.append(f"Renamed axes, shown under their new names: {renames}")
     if None not in difference.seconds:
         times = (format_seconds(seconds or 0) for seconds in difference.seconds)
         lines.append("Estimated time: {} -> {}".format(*times))

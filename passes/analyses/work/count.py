@@ -7,7 +7,7 @@ from ....ir.graph import Op
 from ....ir.mesh import size_of
 from ....ir.program import Program
 from ...footprint import Work
-from ..call_sites import Conditions
+from ..decisions import Conditions
 from ..memory.fusion import FusedBody, fused_entry
 from ..memory.opaque import about_each, dynamic_shapes
 from .flops import MAY_COMPUTE, flops_of, operand_dtype
@@ -90,7 +90,8 @@ class _FlopCounter:
             total.rematerialized += flops
         if conditions := self._program.analysis(Conditions).of(op):
             times = self._program.loops.frequency(op).times
-            self.conditional[" x ".join(map(str, conditions))] += flops * times
+            place = " x ".join(str(each.without_test()) for each in conditions)
+            self.conditional[place] += flops * times
 
     def _copies(self, op: Op) -> int:
         """How many devices compute the same result."""

@@ -3,7 +3,7 @@
 from ....ir.program import Program
 from ....ir.types import DEVICE_MEMORY
 from ...conditions import costliest_path
-from ..call_sites import Conditions
+from ..decisions import Conditions
 from ..memory.opaque import destination
 
 

@@ -10,12 +10,13 @@ from ....ir.loop_limits import describe_limits
 from ....ir.program import Program
 from ....ir.walks import ELEMENTWISE
 from ...footprint import Workload
-from ..call_sites import Conditions
+from ..decisions import Conditions
 from ..unknown_effect import TPU_KERNEL, tpu_kernel
 from .flops import MAY_COMPUTE, flops_of
 from .precision import split_by_type
 
-_MAY_BE_COSTLY = MAY_COMPUTE | {"sort", "topk", "reduce"}
+_WINDOWS = ("reduce_window", "select_and_scatter")
+_MAY_BE_COSTLY = MAY_COMPUTE | {"sort", "topk", "reduce", *_WINDOWS}
 _LIMIT = re.compile(r"limit ([0-9]{1,9})\b")
 _GRID = re.compile(rb"iteration_bounds = array<i64: ([-0-9, ]+)>")
 _SPREADING = ELEMENTWISE | {"broadcast_in_dim", "convert", "reshape", "transpose"}
@@ -35,8 +36,7 @@ def workload_of(program: Program) -> Workload:
             for type, part in split_by_type(program, op, own).items():
                 flops[type + place] += part * times
         elif name := _kernel_name(op):
-            sizes = (value.type.elements for value in (*op.operands, *op.results))
-            elements[name + place] += max(sizes, default=0) * times
+            elements[name + place] += _elements_handled(op, name) * times
     tables = flops, elements, _loop_trips(program)
     return Workload(*(dict(sorted((+each).items())) for each in tables))
 
@@ -45,9 +45,46 @@ def _kernel_name(op: Op) -> str | None:
     """The name under which the op's elements are counted; None if it is cheap or has FLOPs."""
     if op.kind == "reduce":
         return "reduced outer products" if _is_outer_product(op.operands[0]) else None
+    if op.kind in _WINDOWS:
+        # XLA writes a long sum as windows that lie side by side.
+        overlaps = _elements_in_windows(op) > 2 * op.operands[0].type.elements
+        return "sliding windows" if overlaps and not _is_cumulative(op) else None
     if op.kind in ("sort", "topk") or _SORTING_KERNEL.search(op.target):
         return "sort" if "sort" in f"{op.kind}{op.target}".lower() else "top_k"
     return (op.target or op.kind) if flops_of(op) is None else None
+
+
+def _elements_handled(op: Op, name: str) -> int:
+    """Counts an element once for each pass: a sort or an FFT of length n takes log2(n) of them."""
+    if op.kind in _WINDOWS:
+        return _elements_in_windows(op)
+    if op.kind in ("sort", "fft"):
+        length = _length(op.operands[0], op.sorted_dimension)
+        return sum(value.type.elements for value in op.operands) * _passes(length)
+    largest = max((value.type.elements for value in (*op.operands, *op.results)), default=0)
+    if name in ("sort", "top_k") and op.results:
+        return largest * _passes(_length(op.results[0], -1))
+    return largest
+
+
+def _length(value: Value, dimension: int) -> int:
+    return (value.type.shape or (1,))[dimension] or 1
+
+
+def _passes(length: int) -> int:
+    return max((length - 1).bit_length(), 1)
+
+
+def _elements_in_windows(op: Op) -> int:
+    one_for_each_window = op.results[0] if op.kind == "reduce_window" else op.operands[1]
+    return one_for_each_window.type.elements * math.prod(size for size, _ in op.window_steps)
+
+
+def _is_cumulative(op: Op) -> bool:
+    """JAX writes `cumsum` as a window as long as its dimension, which XLA runs in linear time."""
+    dimensions = zip(op.window_steps, op.operands[0].type.shape, strict=False)
+    wide = [(size, whole) for (size, _), whole in dimensions if size > 1]
+    return len(wide) == 1 and wide[0][0] == wide[0][1]
 
 
 def _is_outer_product(value: Value) -> bool:
