@@ -14,7 +14,7 @@ import numpy as np
 
 from ..ir.graph import Value
 from .dtypes import Host
-from .gaps import size_of
+from .gaps import MASK, size_of
 
 SAME = 1e-9
 """Relative."""
@@ -148,9 +148,9 @@ def can_be_found(pieces: Host) -> bool:
 
 
 def _is_telling(array: Host) -> Host:
-    """Zeros, infinities and numbers of a few bits can be anywhere."""
+    """Zeros, masks, infinities and numbers of a few bits can be anywhere."""
     with np.errstate(invalid="ignore"):
-        return np.isfinite(array) & (np.frexp(array)[0] * 2**_BITS_OF_PLAIN_NUMBERS % 1 != 0)
+        return (np.abs(array) < MASK) & (np.frexp(array)[0] * 2**_BITS_OF_PLAIN_NUMBERS % 1 != 0)
 
 
 def _mantissas(numbers: Host) -> Host:

@@ -5,6 +5,7 @@ Values are compared in double precision where both programs can be rewritten for
 then also runs as it was written, where its replicas must agree and rounding is allowed for.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -37,6 +38,7 @@ from .precision import (
     precision_as_written,
     precision_by_reference,
 )
+from .reference_ranges import within_reach_of
 from .references import (
     OtherOutputs,
     called,
@@ -44,22 +46,30 @@ from .references import (
     paired_paths,
     places_of,
     saved_outputs,
+    seeded_arguments,
     traced,
+    with_saved_values,
 )
 from .running import ComparedProgram, Jitted, piped
 from .trials import Conclusion, Results, Trial
 from .unsharded import ONE_DEVICE, has_shard_map, is_wholly_manual, unsharded
-from .untraced import check_updates_show, extremes_as_written, narrowing_beside_values
+from .untraced import (
+    check_updates_show,
+    extremes_as_written,
+    growing_rounding,
+    narrowing_beside_values,
+)
 from .user_arguments import user_arguments
 from .verdict import Verdict, VerifyOptions
 from .wide.variant import Variant
 
 _SMALLER = "Verify it with smaller shapes."
 _MOST_NAMES_SHOWN = 5
+_IMMUTABLE = re.compile("JAX arrays are immutable|destination is read-only")
 
 
 def verify_function(target: Function, options: VerifyOptions) -> tuple[Verdict, list[Output]]:
-    """Returns the verdict, and the outputs that it is about."""
+    """Returns the verdict, and what `--save` writes: the outputs and the seeded arguments."""
     return _verify_program(load_program(target.name, target.options.param), target, options)
 
 
@@ -110,6 +120,7 @@ class _Verification:
         self._reference: ComparedProgram | None = None
         if reference and is_saved(reference):
             self._saved = saved_outputs(reference, jitted.names)
+            arguments = with_saved_values(reference, arguments)
         elif reference:
             zeros = [np.zeros(each.shape, each.dtype) for each in arguments]
             self._reference = traced(reference, *jitted.arguments(zeros))
@@ -125,6 +136,8 @@ class _Verification:
             replace(argument, domain=first.or_else(second))
             for argument, (first, second) in zip(arguments, domains, strict=True)
         ]
+        if reference and self._saved is None and self._reference is None:
+            self._arguments = within_reach_of(self._called, self._arguments, options.seed)
 
     def result(self) -> tuple[Verdict, list[Output]]:
         if self._has_nothing_to_compare:
@@ -143,7 +156,8 @@ class _Verification:
                 is_itself=is_itself,
             )
         notes = tuple(self._notes(trial.draw, is_widened=is_widened))
-        return replace(verdict, notes=notes), list(trial.results.outputs)
+        arrays = [*trial.results.outputs, *seeded_arguments(self._arguments, trial.inputs)]
+        return replace(verdict, notes=notes), arrays
 
     def _replicas(self) -> Conclusion:
         def run(_: Variant, inputs: list[Host]) -> Results:
@@ -194,11 +208,34 @@ class _Verification:
         failure = narrowing_beside_values(subject, trial, against)
         if not failure and self._saved is None:
             failure, compared = compare_in_double(subject, self._called_on_host, trial, against)
+            failure = failure or self._on_small_inputs(trial)
+            failure = failure or growing_rounding(subject, trial, against, sorted(compared))
         if not failure:
             # What is only handed on, as frozen weights are, has no change to show.
             compared.update(at for at, path in enumerate(subject.paths) if not path.rounding)
             check_updates_show(trial, precisions, compared)
         return failure
+
+    def _on_small_inputs(self, first: Trial) -> Conclusion | None:
+        """Compares with a NumPy reference where an epsilon matters."""
+        for extreme in (each for each in self._extremes() if each.gain < 1):
+            draw = replace(first.draw, extreme=extreme)
+            inputs = self._seeding().values(draw)
+            results = Results(self._outputs(inputs), self._called(inputs))
+            if not results.overflowed():
+                trial = Trial(draw, first.variant, inputs, results)
+                reference = self._called_on_host
+                return compare_in_double(self._subject, reference, trial, self._against)[0]
+        return None
+
+    def _called(self, inputs: Sequence[Host]) -> list[Host]:
+        """Calls the reference on JAX's arrays or, if it needs to write to them, on NumPy's."""
+        try:
+            return called(self._against, self._jitted.names, *self._jitted.arguments(inputs))
+        except BadInput as error:
+            if not _IMMUTABLE.search(str(error)):
+                raise
+        return self._called_on_host(inputs)
 
     def _called_on_host(self, inputs: Sequence[Host]) -> list[Host]:
         """Calls the reference on NumPy's arrays, since JAX would turn doubles into float32."""
@@ -256,13 +293,15 @@ class _Verification:
             return self._saved
         reference, names, module = self._options.reference, self._jitted.names, self._reference
         if reference and not (module and options_to_run(module.module.program)):
-            return called(reference, names, *self._jitted.arguments(inputs))
+            return self._called(inputs)
         assert module, "with no reference, the unsharded program is one"
         outputs = module.outputs(inputs)
         return [outputs[place].whole for place in places_of(names, module.names, self._against)]
 
     def _notes(self, draw: Draw, *, is_widened: bool) -> Iterator[str]:
-        if abstract := sum(each.given is None for each in self._arguments):
+        if saved := sum(each.saved is not None for each in self._arguments):
+            yield f"{saved} abstract arguments got values from {self._against}"
+        if abstract := sum(each.given is None for each in self._arguments) - saved:
             yield f"{abstract} abstract arguments got values from seed {draw.seed}"
         if draw.replaces != "nothing":
             yield "the given arguments could hide a fault, so seeded values took their place"

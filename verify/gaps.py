@@ -14,7 +14,7 @@ from .precision import Precision
 # A tolerance bounds the root mean square of the errors. One element may be this many times off.
 _OUTLIER = 8
 # Values this large are masks, such as -1e30, and say nothing about the scale of the others.
-_MASK = 1e9
+MASK = 1e9
 _STEPS_OF_A_STATE = 4
 _MANY_STEPS_OF_A_DOUBLE = 1e-12
 _MOST_DECAY = 0.05
@@ -175,7 +175,7 @@ def _typical(sizes: Host) -> Host:
     A sum that cancels to nearly zero keeps the rounding of its terms, which are of about this size.
     """
     finite = np.where(np.isfinite(sizes), sizes, 0)
-    ordinary = np.where(finite < _MASK, finite, 0)
+    ordinary = np.where(finite < MASK, finite, 0)
     if not ordinary.any():
         ordinary = finite
     largest = ordinary.max() or 1

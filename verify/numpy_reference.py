@@ -14,7 +14,7 @@ import numpy as np
 
 from ..support.errors import BadInput, CompilerFailure
 from .constants import adjustable
-from .dtypes import BFLOAT16, DOUBLE, HALF, SINGLE, Host, is_float
+from .dtypes import BFLOAT16, DOUBLE, HALF, SINGLE, Host, epsilon, in_double, is_float
 from .experiment import Experiment
 from .gaps import change_of, distances, overall_size, size_of, typical_distance, updated_input
 from .inputs.seeding import Argument, Seeding
@@ -30,6 +30,7 @@ from .wide.variant import Variant
 _STEP = BFLOAT16 / 4
 _FOURTH_DIFFERENCE = {-2: 1, -1: -4, 0: 6, 1: -4, 2: 1}
 _MOST_ROUNDING = 0.1
+_TIMES_THE_ROUGHNESS = 4
 
 Reference = Callable[[Sequence[Host]], list[Host]]
 
@@ -42,12 +43,12 @@ def compare_in_double(
     `written` is a trial that passed in the types as written.
     """
     inputs = stirred(written.inputs)
-    precisions = list(map(_precision, subject.paths))
-    places = {
-        place
+    precisions = {
+        place: precision
         for place, roughness in _roughness(reference, inputs, written.results.expected).items()
-        if roughness <= precisions[place].tolerance and _can_be_widened(subject.paths[place])
+        if (precision := _precision(subject.paths[place], roughness))
     }
+    places = set(precisions)
     if not places:
         return None, places
     rewritten, expected = cache(subject.rewritten), reference(inputs)
@@ -57,7 +58,7 @@ def compare_in_double(
             rewritten(variant).outputs(given),
             expected if all(map(np.array_equal, given, inputs)) else reference(given),
         ),
-        [each if at in places else None for at, each in enumerate(precisions)],
+        [precisions.get(place) for place in range(len(subject.paths))],
         against,
         is_second_opinion=True,
     )
@@ -82,9 +83,13 @@ def _can_be_widened(path: Path) -> bool:
     return can_be_fitted and not (path.reads_bits or path.fixed or path.quantised or path.counting)
 
 
-def _precision(path: Path) -> Precision:
-    """Leaves room for constants and tables that the reference has in float32."""
-    tolerance = HALF if path.coarsest > SINGLE else tolerance_of(SINGLE, 0)
+def _precision(path: Path, roughness: float) -> Precision | None:
+    """Leaves room for what the reference has in float32. Returns None if it rounds more."""
+    least = tolerance_of(SINGLE, 0)
+    most = HALF if path.coarsest > SINGLE else least
+    if not (roughness <= most and _can_be_widened(path)):
+        return None
+    tolerance = min(max(least, _TIMES_THE_ROUGHNESS * roughness), most)
     return Precision(tolerance, DOUBLE, constant_error=SINGLE, has_single_constants=True)
 
 
@@ -106,13 +111,15 @@ def _roughness(
 
     def roughness(place: int) -> float:
         wanted = runs[0][place]
-        if wanted.dtype != np.float64 or wanted.shape != as_written[place].shape:
+        if not 0 < epsilon(wanted.dtype) <= SINGLE or wanted.shape != as_written[place].shape:
             return math.inf
         apart = typical_distance(distances(wanted, as_written[place]))
         if apart > _MOST_ROUNDING * size_of(wanted) or np.array_equal(wanted, runs[1][place]):
             return math.inf
         with np.errstate(all="ignore"):
-            bend = sum(times * runs[steps][place] for steps, times in _FOURTH_DIFFERENCE.items())
+            bend = sum(
+                times * in_double(runs[steps][place]) for steps, times in _FOURTH_DIFFERENCE.items()
+            )
         state = updated_input(wanted, inputs)
         signal = size_of(wanted if state is None else change_of(wanted, state))
         return overall_size(np.asarray(bend)) / signal if signal else math.inf

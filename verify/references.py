@@ -4,6 +4,7 @@
 import re
 import zipfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ from ..lowering.lowered import from_lowered
 from ..support.errors import BadInput
 from ..support.user_code import load_callable, users_code
 from .dtypes import Host
+from .inputs.seeding import Argument
 from .outputs import Output, named_leaves, output_names
 from .paths import Path as OutputPath
 from .running import ComparedProgram
 from .verdict import Failure, Verdict
 
 _MOST_NAMES_SHOWN = 4
+_SEEDED = "seeded_argument_"
 
 
 class OtherOutputs(Exception):
@@ -39,7 +42,8 @@ def called(
 ) -> list[Host]:
     """Calls a reference function, and returns its outputs in the order of `names`."""
     function = _function(reference)
-    with users_code(f"the reference {reference}"):
+    # NumPy would warn of NaN on inputs that were only being tried.
+    with users_code(f"the reference {reference}"), np.errstate(all="ignore"):
         leaves = named_leaves(function(*args, **kwargs))
         arrays = _numeric([np.array(leaf) for leaf in leaves.values()], reference)
     return [arrays[place] for place in places_of(names, list(leaves), reference)]
@@ -111,14 +115,39 @@ def save_outputs(path: str, outputs: Sequence[Output]) -> None:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
 
 
-def saved_outputs(path: str, names: Sequence[str]) -> list[Host]:
-    """Reads arrays by name or, if the file or the program gives them no names, in order."""
+def seeded_arguments(arguments: Sequence[Argument], inputs: Sequence[Host]) -> list[Output]:
+    """Returns the seeded inputs, to be saved too, since another program would draw others."""
+    pairs = enumerate(zip(arguments, inputs, strict=True))
+    return [Output(f"{_SEEDED}{at}", values) for at, (each, values) in pairs if each.given is None]
+
+
+def with_saved_values(path: str, arguments: Sequence[Argument]) -> list[Argument]:
+    """Gives abstract arguments the values that the saved outputs were computed from."""
+    arrays, found = _arrays_in(path), list(arguments)
+    for place, argument in enumerate(arguments):
+        if argument.given is not None or (values := arrays.get(f"{_SEEDED}{place}")) is None:
+            continue
+        if values.shape != argument.shape:
+            raise BadInput(
+                f"{path} was saved for other arguments: number {place} had shape "
+                f"{list(values.shape)}, and has {list(argument.shape)}"
+            )
+        found[place] = replace(argument, saved=_numeric([values], path)[0].astype(argument.dtype))
+    return found
+
+
+def _arrays_in(path: str) -> dict[str, Host]:
     try:
         with Path(path).open("rb") as file:
             saved: Any = np.load(file, allow_pickle=False)
-            arrays = dict[str, Host](saved) if hasattr(saved, "files") else {"arr_0": saved}
+            return dict[str, Host](saved) if hasattr(saved, "files") else {"arr_0": saved}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise BadInput(f"cannot read saved outputs from {path}: {error}") from None
+
+
+def saved_outputs(path: str, names: Sequence[str]) -> list[Host]:
+    """Reads arrays by name or, if the file or the program gives them no names, in order."""
+    arrays = {name: each for name, each in _arrays_in(path).items() if not name.startswith(_SEEDED)}
     values = _numeric(list(arrays.values()), path)
     is_unnamed = all(re.fullmatch(r"arr_\d+", name) for name in arrays)
     is_tuple = all(re.fullmatch(r"result(\[\d+\])*", name) for name in names)

@@ -15,7 +15,7 @@ from jaxlib.mlir import ir
 from ..ir import bindings
 from ..ir.facts import Facts
 from ..ir.graph import GSPMD_TO_GLOBAL, GSPMD_TO_LOCAL, Value
-from ..ir.mlir.attributes import lookup, value_of
+from ..ir.mlir.attributes import FRONTEND_ATTRIBUTES, lookup, value_of
 from ..ir.mlir_symbols import Symbols, descendants, signature
 from ..ir.module import Module
 from ..ir.walks import continuations
@@ -78,7 +78,7 @@ def unsharded(module: Module) -> Module:
         if not has_shard_map(module):
             for mesh in [op for op in descendants(copy.operation) if op.name == "sdy.mesh"]:
                 mesh.erase()
-            for name in ("mhlo.num_partitions", "mhlo.frontend_attributes"):
+            for name in ("mhlo.num_partitions", FRONTEND_ATTRIBUTES):
                 if name in copy.operation.attributes:
                     del copy.operation.attributes[name]
             facts = Facts(stage="lowered")

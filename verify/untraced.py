@@ -17,9 +17,11 @@ from .gaps import (
 from .inputs.seeding import Extreme
 from .precision import Precision
 from .running import ComparedProgram
+from .traces import Trace
 from .trials import Conclusion, Trial
+from .wide.extra_rounding import growing_roundings, loss_by
 from .wide.loops import open_loops
-from .wide.narrowing import rounds_more
+from .wide.narrowing import rounds_more, rounds_value
 from .wide.saturation import SATURATE
 from .wide.variant import Variant
 
@@ -68,6 +70,19 @@ def check_updates_show(
         )
 
 
+def growing_rounding(
+    subject: ComparedProgram, trial: Trial, against: str, places: Sequence[int]
+) -> Conclusion | None:
+    """Fails a 16-bit accumulator or angle, in outputs that the reference is known not to round."""
+    if all(subject.paths[place].rounding < HALF for place in places):
+        return None
+    trace = Trace(subject.computation(places))
+    extra = loss_by(growing_roundings(trace), trace, Variant(), trial.inputs)
+    if extra is None:
+        return None
+    return Conclusion(rounds_value(subject.names[places[extra.place]], extra, against), trial)
+
+
 def narrowing_beside_values(
     subject: ComparedProgram, trial: Trial, against: str
 ) -> Conclusion | None:
@@ -79,7 +94,9 @@ def narrowing_beside_values(
     for place, path in enumerate(subject.paths):
         read = (each for at, each in enumerate(trial.inputs) if path.arguments >> at & 1)
         given = max((epsilon(each.dtype) for each in read), default=0.0)
-        if path.rounding >= HALF and path.rounding > given > 0:
+        # With no matmul to speed up, a wide result is meant to have its digits.
+        is_wide = 0 < path.result <= SINGLE and not path.matmuls
+        if path.rounding >= HALF and given and (is_wide or path.rounding > given):
             suspects.append(place)
     if not suspects:
         return None

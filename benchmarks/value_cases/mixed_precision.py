@@ -18,7 +18,10 @@ BUGS = {
     "mixed_adam": ("first_moment", "second_moment", "update", "master_weights"),
     "guarded_update": ("in_bf16",),
     "wide_logits": ("parts_in_bf16",),
+    "rotary": ("frequencies", "angles"),
+    "accumulated_gradient": ("in_bf16",),
     "wholly_wide": (),
+    "combined_experts": (),
     "ring_sum": (),
     "mean_by_sums": (),
     "three_microbatches": (),
@@ -286,3 +289,46 @@ def mean_by_sums(bug=""):
         return x - lax.psum(jnp.tanh(x).sum(0), "x") / 88
 
     return in_bf16(local, ROWS, ((88, 16), ROWS))
+
+
+def rotary_reference(x, positions, bug=""):
+    frequencies = (1e4 ** -(jnp.arange(8) / 8)).astype(BF16 if bug == "frequencies" else F32)
+    angles = (positions.astype(F32)[:, None] * frequencies).astype(BF16 if bug == "angles" else F32)
+    return (x * jnp.cos(angles.astype(F32))).astype(BF16)
+
+
+def rotary(bug=""):
+    def local(x, positions):
+        return rotary_reference(x, positions, bug)
+
+    return by_hand(local, ROWS, ((16, 8), ROWS, BF16), ((16,), ROWS, jnp.int32))
+
+
+def accumulated_gradient_reference(w, xs):
+    return jax.grad(lambda w: jnp.sin(xs @ w.astype(BF16)).astype(F32).sum())(w)
+
+
+def accumulated_gradient(bug=""):
+    def local(w, xs):
+        def add(total, x):
+            return total + accumulated_gradient_reference(w, x).astype(total.dtype), None
+
+        total = lax.scan(add, jnp.zeros(w.shape, wide_unless(bug)), xs)[0]
+        return lax.psum(total.astype(F32), "x")
+
+    return by_hand(local, P(), ((8, 8), P()), ((4, 16, 8), COLUMNS, BF16))
+
+
+def gated(x, experts, gates):
+    return (jnp.einsum("td,edf->tef", x, experts).astype(F32) * gates[..., None]).sum(1)
+
+
+def combined_experts_reference(x, experts, gates):
+    return gated(x, experts, gates).astype(BF16)
+
+
+def combined_experts(bug=""):
+    def local(x, experts, gates):
+        return lax.psum(gated(x, experts, gates).astype(BF16), "x")
+
+    return by_hand(local, P(), ((8, 8), P(), BF16), ((8, 8, 8), ROWS, BF16), ((8, 8), COLUMNS))

@@ -1,8 +1,8 @@
-"""Programs in bfloat16 whose references are NumPy code. Each bug is within their rounding."""
+"""Programs in bfloat16 whose references are NumPy code. Most bugs are within their rounding."""
 
 import jax.numpy as jnp
 import numpy as np
-from eight_devices import BF16, F32, by_hand
+from eight_devices import BF16, F32, by_hand, me
 from jax import P, lax
 
 BUGS = {
@@ -10,6 +10,12 @@ BUGS = {
     "master_descent": ("sum_for_mean",),
     "residual": ("mean_for_sum",),
     "rounded_on_the_way": (),
+    "norm_in_float32": ("epsilon", "local_variance"),
+    "embedding": ("one_too_many",),
+    "cache": ("one_too_many",),
+    "rotary": ("frequencies",),
+    "mean_gradient": ("summed_in_bf16",),
+    "running_total": ("in_bf16",),
 }
 
 
@@ -71,3 +77,85 @@ def rounded_on_the_way(bug=""):
         return jnp.sin(lax.psum(x @ w, "x"))
 
     return by_hand(local, P(), ((16, 64), P(None, "x"), BF16), ((64, 16), P("x"), BF16))
+
+
+def norm_in_float32_reference(x):
+    x = np.asarray(x, np.float32)
+    return x / np.sqrt(x.var(-1, keepdims=True) + 1e-6)
+
+
+def norm_in_float32(bug=""):
+    def local(x):
+        x = x.astype(F32)
+        mean = x.mean(-1, keepdims=True)
+        mean = mean if bug == "local_variance" else lax.pmean(mean, "x")
+        variance = lax.pmean(jnp.square(x - mean).mean(-1, keepdims=True), "x")
+        return (x * lax.rsqrt(variance + (1e-5 if bug == "epsilon" else 1e-6))).astype(BF16)
+
+    return by_hand(local, P(None, "x"), ((4, 4096), P(None, "x"), BF16))
+
+
+def owns(row, bug):
+    return (row >= 0) & (row <= 4 if bug else row < 4)
+
+
+def embedding_reference(table, tokens):
+    return np.asarray(table)[np.asarray(tokens)]
+
+
+def embedding(bug=""):
+    def local(table, tokens):
+        rows = tokens - 4 * me()
+        return lax.psum(table[jnp.clip(rows, 0, 3)] * owns(rows, bug)[:, None], "x")
+
+    return by_hand(local, P(), ((32, 8), P("x"), BF16), ((32,), P(), jnp.int32))
+
+
+def cache_reference(keys, key, position):
+    keys = keys.copy()
+    keys[int(position)] = key
+    return keys
+
+
+def cache(bug=""):
+    def local(keys, key, position):
+        row = position - 4 * me()
+        return jnp.where(owns(row, bug), lax.dynamic_update_index_in_dim(keys, key, row, 0), keys)
+
+    return by_hand(local, P("x"), ((32, 8), P("x"), BF16), ((8,), P(), BF16), ((), P(), jnp.int32))
+
+
+def rotary_reference(x):
+    return np.asarray(x, np.float32) * np.cos(np.arange(64)[:, None] * 1e4 ** -(np.arange(8) / 8))
+
+
+def rotary(bug=""):
+    def local(x):
+        frequencies = (1e4 ** -(jnp.arange(8) / 8)).astype(BF16 if bug else F32)
+        angles = (8 * me() + jnp.arange(8)).astype(F32)[:, None] * frequencies
+        return x * jnp.cos(angles).astype(BF16)
+
+    return by_hand(local, P("x"), ((64, 8), P("x"), BF16))
+
+
+def mean_gradient_reference(gradients):
+    return np.asarray(gradients, np.float32).mean(0)
+
+
+def mean_gradient(bug=""):
+    def local(gradients):
+        return lax.pmean(gradients[0].astype(BF16 if bug else F32), "x").astype(F32)
+
+    return by_hand(local, P(), ((8, 32), P("x"), BF16))
+
+
+def running_total_reference(rows):
+    return np.asarray(rows, np.float32).sum(0)
+
+
+def running_total(bug=""):
+    def local(rows):
+        zeros = jnp.zeros(rows.shape[1], BF16 if bug else F32)
+        return lax.scan(lambda total, row: (total + row, None), zeros, rows)[0].astype(BF16)
+
+    return by_hand(local, P("x"), ((6, 64), P(None, "x"), BF16))

@@ -101,6 +101,8 @@ def test_saved_outputs(tmp_path):
     saved = str(tmp_path / "outputs.npz")
     save_outputs(saved, run("right_by_hand", replicas_only=True)[1])
     assert verify("right_by_hand", reference=saved).passed
+    save_outputs(saved, run("right_by_hand", replicas_only=True)[1][:1])  # With no arguments.
+    assert verify("right_by_hand", reference=saved).passed
     assert not verify("right_by_hand", reference=saved, seed=1).passed
     assert verify("square_root", reference=saved).failure.kind == "shape"
 

@@ -19,6 +19,8 @@ from shardcheck.verify.unrolling import unrolled
     [
         ("column_sum", "in_bf16", "total + row"),
         ("wide_logits", "parts_in_bf16", "part = "),
+        pytest.param("rotary", "frequencies", "frequencies = ", marks=pytest.mark.slow),
+        pytest.param("accumulated_gradient", "in_bf16", "return total + ", marks=pytest.mark.slow),
         pytest.param("accumulator", "in_bf16", "return total + ", marks=pytest.mark.slow),
         pytest.param("rms_norm", "summed_in_bf16", "squares.astype", marks=pytest.mark.slow),
         pytest.param("softmax_alone", "in_bf16", "softmax(", marks=pytest.mark.slow),
@@ -38,7 +40,7 @@ def test_a_tolerance_allows_the_rounding():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["ring_sum", "mean_by_sums"])
+@pytest.mark.parametrize("name", ["ring_sum", "mean_by_sums", "combined_experts"])
 def test_a_sum_may_be_taken_in_another_order(name):
     assert verify_case("mixed_precision", name).passed
 
@@ -73,7 +75,7 @@ def test_a_pass_may_widen_a_sum_but_not_narrow_it(collective, tmp_path):
     wide, narrow = summed("f32", collective), summed("bf16", collective)
     assert printed(narrow, *replaced_by(wide, tmp_path))
     status, message = failure(wide, *replaced_by(narrow, tmp_path))
-    assert status == 1 and "rounded to bfloat16" in message
+    assert status == 1 and "rounded to bfloat16" in message and "differs" not in message
 
 
 def test_unrolling_keeps_the_values():

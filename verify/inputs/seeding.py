@@ -32,6 +32,8 @@ class Argument:
     """The user's own value."""
     stored_as: Any = None
     """Its dtype before the program was widened."""
+    saved: Host | None = None
+    """The value that saved outputs were computed from, which takes the place of the first draw."""
 
     @property
     def size(self) -> int:
@@ -161,6 +163,8 @@ class Seeding:
     def _value(self, place: int, argument: Argument, draw: Draw) -> Host:
         if argument.given is not None and not self.is_drawn(argument, draw):
             return argument.given.astype(argument.dtype, copy=False)
+        if argument.saved is not None and not draw.round:
+            return argument.saved
         random, shape = np.random.default_rng([draw.seed, draw.round, place]), argument.shape
         if is_float(argument.dtype):
             is_fraction = draw.extreme.has_fractions and argument.may_be_setting

@@ -133,6 +133,9 @@ class MeaningCheck:
             else:
                 self._tally.has_run_whole = True
                 self._tally.note(verdict.largest_error, verdict.tolerance)
+                if verdict.failure and verdict.failure.kind == "rounding":
+                    # The values are equal but for that, whatever a region of them showed.
+                    return verdict.summary
                 if verdict.failure:
                     lines.insert(0, verdict.summary)
         return "\n  ".join(lines) or None

@@ -7,7 +7,7 @@ from jaxlib.mlir import ir
 
 from ...ir import bindings
 from ...ir.graph import GSPMD_TO_GLOBAL, GSPMD_TO_LOCAL
-from ...ir.mlir.attributes import Annotations, value_of
+from ...ir.mlir.attributes import FRONTEND_ATTRIBUTES, Annotations, value_of
 from ...ir.mlir.op import kind_of
 from ...ir.mlir_symbols import Symbols, descendants
 from ...ir.sharding import Sharding
@@ -16,7 +16,7 @@ from ..flow import constant_attribute
 
 MANUAL = "sdy.manual_computation"
 GSPMD_EDGES = (GSPMD_TO_LOCAL, GSPMD_TO_GLOBAL)
-_HINTS = frozenset({"sdy.sharding", "sdy.sharding_rule", "mhlo.frontend_attributes"})
+_HINTS = frozenset({"sdy.sharding", "sdy.sharding_rule", FRONTEND_ATTRIBUTES})
 _EFFECTS = frozenset({"rng", "infeed", "outfeed", "send", "recv", "xla.rng_get_and_update_state"})
 
 

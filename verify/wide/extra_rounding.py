@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ir.graph import Op, Value
+from ...ir.walks import uses
 from ..counterparts import Counterparts, Found, can_be_found
 from ..dtypes import DOUBLE, SINGLE, Host
 from ..flow import OVER_DEVICES, handed_on, is_move, is_sum, origin, reached, terms_of
 from ..gaps import distances, root_mean_square, size_of
 from ..paths import rounding_of
 from ..traces import Computation, Trace, ops_before, stirred
-from .held_wide import HeldWide, is_made_narrow, is_wide_sum, rounds
+from .held_wide import HeldWide, angles, is_made_narrow, is_wide_sum, rounds, widened_matmuls
 from .variant import Variant
 
 NOISE_OF_DOUBLES = 1e-12
@@ -54,6 +55,24 @@ def extra_rounding(
         ours, ours.values(variant, inputs), counterparts, HeldWide(theirs), sides.is_pass
     )
     suspects = [op for op in ours.ops if rounds(op) and any(map(judge.is_extra, op.results))]
+    return loss_by(suspects, ours, variant, as_stored)
+
+
+def growing_roundings(trace: Trace) -> list[Op]:
+    """Returns the ops whose rounding grows with the number of steps or with the position."""
+    turns = angles(trace.ops)
+    return [
+        op
+        for op in trace.ops
+        if rounds(op)
+        and (not turns.isdisjoint(op.results) or (op.kind == "add" and _is_accumulator(op)))
+    ]
+
+
+def loss_by(
+    suspects: Sequence[Op], ours: Trace, variant: Variant, as_stored: Sequence[Host]
+) -> ExtraRounding | None:
+    """Measures what the rounding of some ops costs. Returns None if that is nothing."""
     if not suspects:
         return None
     exact, rounded = (ours.values(variant, as_stored, ops) for ops in ((), suspects))
@@ -75,7 +94,8 @@ def _may_round_more(ours: Sequence[Op], theirs: Sequence[Op]) -> bool:
         return Counter((op.kind, op.location) for op in ops if rounds(op))
 
     gaps = {rounding_of(op, each) for op in theirs for each in op.results}
-    return not gaps.isdisjoint((SINGLE, DOUBLE)) and not roundings(ours) <= roundings(theirs)
+    is_wide = not gaps.isdisjoint((SINGLE, DOUBLE)) or bool(widened_matmuls(theirs))
+    return is_wide and not roundings(ours) <= roundings(theirs)
 
 
 class _Judge:
@@ -91,12 +111,14 @@ class _Judge:
         self._is_strict = is_pass or not theirs.only_rounds_results
         self._returned = [reached([each], handed_on) for each in ours.results]
         self._used = {each for op in ours.ops for each in op.results}
+        self._angles = angles(ours.ops) if theirs.keeps_angles else set[Value]()
+        self._is_pass = is_pass
         self._found = cache(self._find)
 
     def is_extra(self, rounded: Value) -> bool:
         """Whether the reference keeps wide what this value rounds."""
         makers = reached([rounded], lambda value: () if value in self._values else handed_on(value))
-        if self._narrows_a_sum(rounded):
+        if rounded in self._angles or self._narrows_a_sum(rounded):
             return True
         return any(self._is_held_wide(each, rounded) for each in makers if self._has_numbers(each))
 
@@ -115,7 +137,22 @@ class _Judge:
                 and not any(theirs.has_rounded_terms(one.value) for one in each.counterparts)
                 for each in self._sums_with(rounded)
             )
-        return self._is_never_rounded(found) or self._is_wide_output(found, rounded)
+        if self._is_never_rounded(found):
+            return not self._is_part_of_rounded_sum(rounded)
+        return self._is_wide_output(found, rounded)
+
+    def _is_part_of_rounded_sum(self, rounded: Value) -> bool:
+        """Whether a value only goes into a sum over devices, which the reference rounds too.
+
+        Where a device has just one of the terms, as with experts, its part is the reference's term.
+        """
+        users = [user for _, user in uses([rounded], is_move) if not is_move(user)]
+        if self._is_pass or not users or any(each.kind not in OVER_DEVICES for each in users):
+            return False
+        sums = [self._found(each) for user in users for each in user.results]
+        return all(
+            each and each.mostly(lambda one: self._theirs.is_rounded(one.value)) for each in sums
+        )
 
     def _is_wide_output(self, found: Found, rounded: Value) -> bool:
         """Whether both return the value, and the reference rounds it only for other uses."""
@@ -147,6 +184,10 @@ class _Judge:
         if not kinds:
             return False
         sums = [found] if (found := self._found(value)) else self._sums_with(value)
+        # A matmul adds in float32 too.
+        matmuls = self._theirs.widened_matmuls if op.kind in ("add", "subtract") else ()
+        if any(each.mostly(lambda one: one.value in matmuls) for each in sums):
+            return True
         return any(
             each.mostly(lambda one: is_wide_sum(one.value, kinds))
             and not each.mostly(lambda one: is_made_narrow(one.value))

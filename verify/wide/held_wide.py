@@ -36,6 +36,9 @@ class HeldWide:
             for each in reference.results
         ]
         """For each output, the values that become it with no rounding."""
+        self.widened_matmuls = widened_matmuls(ops)
+        turns = angles(ops)
+        self.keeps_angles = bool(turns) and turns.isdisjoint(made_narrow)
         last = reached(reference.results, handed_on)
         self.only_rounds_results = all(
             each in last and each.op and is_move(each.op) for each in made_narrow
@@ -53,6 +56,38 @@ class HeldWide:
     def has_rounded_terms(self, value: Value) -> bool:
         terms = reached([value], terms_of)
         return any(each.op and rounds(each.op) for each in terms)
+
+
+def angles(ops: Iterable[Op]) -> set[Value]:
+    """Returns the angles that grow with a position, as a rotary embedding's do, and their factors.
+
+    A sine's error is the absolute error of its angle, which any rounding makes grow too.
+    """
+
+    def factors(value: Value) -> Iterable[Value]:
+        op = value.op
+        if op and (op.kind in ("multiply", "divide") or _is_outer_product(op)):
+            return op.operands
+        return handed_on(value)
+
+    found = (reached(op.operands, factors) for op in ops if op.kind in ("sine", "cosine"))
+    return set[Value]().union(*(each for each in found if any(map(_is_position, each))))
+
+
+def _is_outer_product(op: Op) -> bool:
+    return is_matmul(op) and any(each.type.shape[-1:] == (1,) for each in op.operands)
+
+
+def _is_position(value: Value) -> bool:
+    op = value.op
+    return op is not None and op.kind in ("iota", "convert") and not is_move(op)
+
+
+def widened_matmuls(ops: Iterable[Op]) -> set[Value]:
+    """Returns the products that are widened at once, as the gradients of master weights are."""
+    converts = (op for op in ops if op.kind == "convert" and not is_narrow(op.results[0]))
+    moved = reached((op.results[0] for op in converts), handed_on)
+    return {each for each in moved if each.op and is_matmul(each.op)}
 
 
 def is_wide_sum(value: Value, kinds: Iterable[str]) -> bool:

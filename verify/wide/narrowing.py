@@ -22,7 +22,7 @@ from ..paths import Path, rounding_of, rounding_of_integers
 from ..sites import site_at
 from ..trials import Conclusion, Trial
 from ..verdict import Failure, Verdict
-from .extra_rounding import NOISE_OF_DOUBLES, Sides, extra_rounding
+from .extra_rounding import NOISE_OF_DOUBLES, ExtraRounding, Sides, extra_rounding
 from .variant import Variant
 
 _MOST_TIMES_THE_REFERENCES = 4
@@ -101,9 +101,14 @@ def _narrowing_of_a_value(experiment: Experiment, first: Trial, sides: Sides) ->
         ) from None
     if extra is None:
         return None
-    name, op = first.results.outputs[extra.place].name, extra.op
-    gap = max(rounding_of(op, each) for each in op.results)
-    return Conclusion(_failure(name, op, gap, extra.error, experiment.against, "first"), first)
+    name = first.results.outputs[extra.place].name
+    return Conclusion(rounds_value(name, extra, experiment.against), first)
+
+
+def rounds_value(name: str, extra: ExtraRounding, against: str) -> Verdict:
+    """Returns the failure of an output with a value on its way that should not be rounded."""
+    gap = max(rounding_of(extra.op, each) for each in extra.op.results)
+    return _failure(name, extra.op, gap, extra.error, against, "first")
 
 
 def _narrowing_of_integers(
