@@ -37,7 +37,7 @@ def key(*parts: object) -> str:
         for name, value in os.environ.items()
         if name.startswith(("XLA_", "JAX_")) and not name.startswith("JAX_PLATFORM")
     )
-    digest = hashlib.sha256(_own_code())
+    digest = hashlib.sha256(own_code_digest())
     for part in (settings, *parts):
         data = part if isinstance(part, bytes) else repr(part).encode()
         digest.update(b"%d:" % len(data))
@@ -121,7 +121,7 @@ def _checksum(name: str, data: bytes) -> bytes:
 
 
 @cache
-def _own_code() -> bytes:
+def own_code_digest() -> bytes:
     """Returns a hash of shardcheck's source and of its folder, which cached locations name."""
     digest = hashlib.sha256(os.fsencode(package.ROOT))
     for source in package.source_folders():

@@ -11,10 +11,12 @@ from typing import cast
 
 from .installed import is_users
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.01
+_REST_PER_CHECK = 20
+"""A poll waits at least this many times as long as it took, so a large project costs little."""
 _SETTLING_SECONDS = 0.02
 # Folders and the thousands of installed files take longer to check, and seldom change.
-_POLLS_FOR_ALL = 20
+_POLL_OF_ALL_SECONDS = 1
 _IMPORTABLE = (".py", ".so", ".dist-info", ".pth")
 # A package shows a module early, and a folder of data can have millions of entries.
 _ENTRIES_SEARCHED = 100
@@ -65,15 +67,16 @@ class WatchedFiles:
         self._seen = {each: state for each, state in self._seen.items() if each in inputs}
 
     def wait(self) -> list[str | Revision]:
-        """Returns the paths and revisions that changed, once they have stopped changing."""
-        polls, own_files = 0, self.own_files()
-        while not self._changes(own_files if polls % _POLLS_FOR_ALL else self._seen):
-            time.sleep(_POLL_SECONDS)
-            polls += 1
+        """Returns the paths and revisions that changed, once they have stopped changing.
+
+        Beside an edit it may miss an installed file, so ask `has_installed_change` afterwards.
+        """
+        own_files = self.own_files()
+        not_installed = [each for each in self._seen if not _is_installed(each)]
         # An editor saves in several steps, and an installer in thousands.
-        settled, changed = None, self._changes(self._seen)
+        settled, changed = None, self._first_changes(own_files) | self._changes(not_installed)
         while changed != settled:
-            is_installing = any(isinstance(each, str) and not is_users(each) for each in changed)
+            is_installing = any(map(_is_installed, changed))
             time.sleep(1 if is_installing else _SETTLING_SECONDS)
             watched = self._seen if is_installing else {*own_files, *changed}
             settled, changed = changed, self._changes(watched)
@@ -83,6 +86,18 @@ class WatchedFiles:
         self._seen |= changed
         return sorted(names, key=str)
 
+    def has_installed_change(self) -> bool:
+        return bool(self._changes(filter(_is_installed, list(self._seen))))
+
+    def _first_changes(self, own_files: list[str]) -> dict[Input, Hashable]:
+        while not (changed := self._changes(self._seen)):
+            deadline = time.monotonic() + _POLL_OF_ALL_SECONDS
+            while (start := time.monotonic()) < deadline:
+                if changed := self._changes(own_files):
+                    return changed
+                time.sleep(max(_POLL_SECONDS, _REST_PER_CHECK * (time.monotonic() - start)))
+        return changed
+
     def own_files(self) -> list[str]:
         """The user's files that were read or tried, without folders and installed files."""
         paths = (each for each in self._seen if isinstance(each, str))
@@ -91,6 +106,10 @@ class WatchedFiles:
     def _changes(self, inputs: Iterable[Input]) -> dict[Input, Hashable]:
         states = ((each, _state(each)) for each in inputs)
         return {each: now for each, now in states if now != self._seen[each]}
+
+
+def _is_installed(input: Input) -> bool:
+    return isinstance(input, str) and not is_users(input)
 
 
 def is_newer(path: str, since_ns: int) -> bool:

@@ -8,7 +8,9 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import NoReturn
 
 from ..support import cache, package
@@ -29,6 +31,10 @@ _LEAST_PATIENCE_SECONDS = 5.0
 _PATIENCE_IN_RUNS = 3
 
 
+class _PackageChanged(BaseException):
+    """Ends a run whose imports are out of date. A command must not take it for a case's error."""
+
+
 def watch(program: str, run: Callable[[Namespace], int], arguments: Namespace) -> NoReturn:
     """Runs the command until a signal ends it. It starts anew if an installed package changes."""
     if getattr(arguments, "update", False):
@@ -42,6 +48,7 @@ def watch(program: str, run: Callable[[Namespace], int], arguments: Namespace) -
         try:
             with Workers.kept() as pool:
                 watcher.run_until_a_package_changes(pool)
+        except _PackageChanged:
             break
         except KeyboardInterrupt:
             if not watcher.has_stopped_the_run:
@@ -62,7 +69,7 @@ class _Watcher:
         self._only_read: set[str] = set()
         """The project's files that some run has read, and that the last one did not write."""
 
-    def run_until_a_package_changes(self, pool: Pool) -> None:
+    def run_until_a_package_changes(self, pool: Pool) -> NoReturn:
         self.has_stopped_the_run, self._watched = False, WatchedFiles()
         while True:
             self._run(pool)
@@ -75,7 +82,7 @@ class _Watcher:
             say(f"changed: {some_of(names, _FILES_NAMED)}")
             paths = {each for each in changed if isinstance(each, str)}
             if any(not is_users(path) or package.contains(path) for path in paths):
-                return
+                raise _PackageChanged
             if paths - pool.files - self._own_reads.paths():
                 # Python did not see who read it, so it may have been a shared import.
                 pool.forget_imports()
@@ -86,7 +93,10 @@ class _Watcher:
         if base := getattr(self._arguments, "base", None):
             inputs.add(Revision(base))
             self._watched.add(inputs, start)
-        with closing(ProjectFiles(os.getcwd())) as project:
+        with closing(ProjectFiles(os.getcwd())) as project, ThreadPoolExecutor(1) as thread:
+            # Checking a framework's thousands of files takes a while, so it runs beside the job.
+            has_changed = thread.submit(self._watched.has_installed_change)
+            pool.confirm_packages = partial(_raise_if, has_changed)
             try:
                 with _each_second(lambda: self._stop_if_outdated(project, start)):
                     self._command(self._arguments)
@@ -121,6 +131,11 @@ class _Watcher:
             self._patience *= 2
             self.has_stopped_the_run = True
             raise KeyboardInterrupt
+
+
+def _raise_if(has_a_package_changed: Future[bool]) -> None:
+    if has_a_package_changed.result():
+        raise _PackageChanged
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The command's side of the workers, where JAX, users' code and native passes run."""
 
 import threading
-from collections.abc import Generator, Hashable
+from collections.abc import Callable, Generator, Hashable
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, TypeVar
@@ -56,6 +56,8 @@ class Pool:
     """What the jobs have read, if it `notes_files`."""
     reports: Reports = field(default_factory=Reports)
     """And what they have answered, by target."""
+    confirm_packages: Callable[[], None] | None = None
+    """Is called before any outcome is used, and raises if the workers' imports are out of date."""
 
     def __post_init__(self) -> None:
         self._idle: list[tuple[_WorkerKind, Connection]] = []
@@ -73,7 +75,11 @@ class Pool:
         variables: dict[str, str] = {}
         while True:
             kind = _WorkerKind(environment, tuple(variables.items()), surroundings.program)
-            outcome = self._with_shared_imports(job, kind).outcome
+            try:
+                outcome = self._with_shared_imports(job, kind).outcome
+            finally:
+                if self.confirm_packages:
+                    self.confirm_packages()
             if isinstance(outcome, Answer):
                 return outcome.value
             if not isinstance(outcome, SettingsChanged):

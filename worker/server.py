@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from ..lowering.jax_internals import newer_jax_explained
 from ..lowering.script import clock
-from ..support import errors, native_log
+from ..support import cache, errors, native_log
 from ..support.errors import BadInput, CompilerFailure, OwnFault, ShardcheckError
 from ..support.files_read import FilesRead
 from ..support.import_hooks import distrust_stale_bytecode
@@ -86,6 +86,7 @@ def _import_what_jobs_share() -> None:
     from .reporting import import_rules
 
     import_rules()
+    cache.own_code_digest()
     for name in _LAZY_DIALECTS:
         with suppress(ImportError):
             import_module(name)

@@ -17,6 +17,11 @@ from ..types import TensorType
 FRONTEND_ATTRIBUTES = "mhlo.frontend_attributes"
 _DTYPES = {"i1": "pred", "index": "s64", "complex<f32>": "c64", "complex<f64>": "c128"}
 _AXIS = re.compile(r'"((?:[^"\\]|\\.)*)"(?::\((\d+)\)(\d+))?')
+_STACKS_KEPT = 128
+"""Of one location's outer stacks, so that a very deep one takes linear memory."""
+
+Stacks = dict[ir.Attribute, tuple[Frame, ...]]
+"""The frames of each call site that has been read."""
 
 
 def lookup(attributes: Any, name: str) -> Any:
@@ -51,8 +56,9 @@ def integers(attribute: Any) -> tuple[int, ...]:
     return tuple(dense[index] for index in range(len(dense)))
 
 
-def location(loc: ir.Location) -> Location:
-    frames = tuple(_frames(loc))
+def location(loc: ir.Location, stacks: Stacks | None = None) -> Location:
+    """Reads a location. The ops of a module share most of their frames, which `stacks` keeps."""
+    frames = _frames(loc, {} if stacks is None else stacks)
     if isinstance(loc, ir.FusedLoc) and loc.locations:
         return Location(location(_fused(loc)[0]).name, frames)
     name = ""
@@ -66,8 +72,9 @@ def _fused(loc: Any) -> list[ir.Location]:
     return loc.locations
 
 
-def _frames(loc: ir.Location) -> list[Frame]:
+def _frames(loc: ir.Location, stacks: Stacks) -> tuple[Frame, ...]:
     frames: list[Frame] = []
+    starts: dict[ir.Attribute, int] = {}
     pending = [loc]
     while pending:
         loc = pending.pop()
@@ -76,10 +83,16 @@ def _frames(loc: ir.Location) -> list[Frame]:
         elif isinstance(loc, ir.NameLoc):
             pending.append(loc.child_loc)
         elif isinstance(loc, ir.CallSiteLoc):
+            if (stack := stacks.get(key := loc.attr)) is not None:
+                frames += stack
+                continue
+            if not pending and len(starts) < _STACKS_KEPT:
+                starts[key] = len(frames)
             pending += (loc.caller, loc.callee)
         elif isinstance(loc, ir.FusedLoc):
             pending += reversed(_fused(loc))
-    return frames
+    stacks.update((key, tuple(frames[start:])) for key, start in starts.items())
+    return tuple(frames)
 
 
 def mesh(attribute: Any) -> Mesh:

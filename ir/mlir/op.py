@@ -40,7 +40,7 @@ def kind_of(name: str) -> str:
 
 class MlirOp(Op, eq=False):
     def own_location(self) -> Location:
-        own = mlir_attributes.location(self.native.location)
+        own = mlir_attributes.location(self.native.location, self.reader.stacks)
         return Location(own.name, own.frames, self.reader.callers).in_file(self.reader.file)
 
     @property

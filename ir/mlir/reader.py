@@ -45,6 +45,7 @@ class _Reader:
         self._symbols = Symbols(module)
         self.callers = frozenset(callers_of(self._symbols))
         self.annotations = Annotations(self._symbols.meshes)
+        self.stacks: mlir_attributes.Stacks = {}
         self._types: dict[ir.Type, TensorType] = {}
         self._depth = 0
 

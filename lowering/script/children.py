@@ -61,7 +61,8 @@ def _starting_with(statement: str, words: list[Any]) -> list[Any]:
 def _children() -> set[int]:
     """The processes that this one has started, where Linux lists them."""
     found: set[int] = set()
-    for listing in Path("/proc/self/task").glob("*/children"):
+    # With the name in the pattern, `glob` would list the folder of each of hundreds of threads.
+    for thread in Path("/proc/self/task").glob("*"):
         with suppress(OSError):  # The thread has ended.
-            found.update(map(int, listing.read_text().split()))
+            found.update(map(int, (thread / "children").read_bytes().split()))
     return found

@@ -274,6 +274,20 @@ def test_each_edit_is_reported_and_an_error_does_not_end_it(project):
 
 
 @pytest.mark.slow
+def test_an_edit_beside_an_install_is_not_run_with_the_old_package(project):
+    project.write("framework.SCALE")
+    with watching(project.folder, "report", "model.py:build", "--format=json") as next_run:
+        next_run()
+        project.write("2 * framework.SCALE")
+        assert result(next_run()) == "f32[2]"
+        time.sleep(0.3)  # Until then it is checking all files.
+        (project.site / "framework.py").write_text(FRAMEWORK + "SCALE = 100")
+        project.write("3 * framework.SCALE")
+        printed = next_run()
+        assert "an installed package has changed" in printed and result(printed) == "f32[300]"
+
+
+@pytest.mark.slow
 def test_the_gate_watches_its_config_file(project):
     project.write(1)
     case = "[[case]]\nname = 'a'\ntarget = 'model.py:build'\ngolden = 'none'\n[[case.expect]]\n"

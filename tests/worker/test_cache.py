@@ -68,7 +68,7 @@ def test_the_surroundings_are_in_the_key(monkeypatch, tmp_path):
         seen.append(keys.target_key(base))
     (tmp_path / "passes").mkdir()
     monkeypatch.setattr(package, "ROOT", tmp_path)
-    monkeypatch.setattr(cache, "_own_code", cache._own_code.__wrapped__)
+    monkeypatch.setattr(cache, "own_code_digest", cache.own_code_digest.__wrapped__)
     for text in ("one", "two"):
         (tmp_path / "passes" / "__init__.py").write_text(text)
         seen.append(keys.target_key(base))
