@@ -7,17 +7,19 @@ at a model's data, whose arithmetic may be rewritten freely, and has `...` in it
 from dataclasses import dataclass, field
 
 from ..support.names import dotted
-from . import formulas
+from . import formulas, idioms
 from .deciding_constants import SAME_NUMBER, constant_of, is_integer
-from .formulas import NEGATED, TRIP, Sum, Term, Test, as_operand
+from .device_values import COMPARISONS
+from .formulas import NEGATED, TRIP, Residue, Sum, Term, Test, as_operand
 from .graph import Op, Value
+from .idioms import UNCHANGED
+from .loops import MIRRORED
 from .program import Program
 from .walks import ELEMENTWISE, trace_back
 
 _DATA = "..."
 _LAST = "last"
 """In the update of a value that a loop carries, that value."""
-_UNCHANGED = (SAME_NUMBER | {"to_local", "to_global", "transpose"}) - {"convert"}
 _CONJUNCTIONS = frozenset({"and", "minimum", "multiply"})
 _DISJUNCTIONS = frozenset({"or", "maximum", "add"})
 _COMMUTATIVE = _CONJUNCTIONS | _DISJUNCTIONS | {"xor"}
@@ -49,20 +51,20 @@ class _Reader:
     _tests: dict[tuple[Value, bool], Test] = field(default_factory=dict[tuple[Value, bool], Test])
 
     def test_of_branch(self, case: Op, branch: int) -> Test:
-        index, last = trace_back(case.operands[0], _UNCHANGED), len(case.bodies) - 1
+        index, last = trace_back(case.operands[0], UNCHANGED), len(case.bodies) - 1
         if index.type.dtype == "pred":
             return self.test(index, branch == 0)
         if index.op and index.op.kind == "clamp":
             low, inner, high = index.op.operands
             index = inner if (self._constant(low), self._constant(high)) == (0, last) else index
-        if last == 1 and (predicate := _as_predicate(index)):
-            return self.test(predicate, branch == 1)
         comparison = {0: "LE", last: "GE"}.get(branch, "EQ")
+        if test := self._test_behind(index, comparison, branch):
+            return test
         return Test.against_zero(self.number(index).plus(Sum(-branch)), comparison, True)
 
     def test(self, value: Value, holds: bool) -> Test:
         """Describes that `value` is `holds`, with each negation moved onto the comparisons."""
-        value = trace_back(value, _UNCHANGED)
+        value = trace_back(value, UNCHANGED)
         if (value, holds) not in self._tests:
             self.depth += 1
             self._tests[value, holds] = self._test(value, holds)
@@ -70,7 +72,7 @@ class _Reader:
         return self._tests[value, holds]
 
     def number(self, value: Value) -> Sum:
-        value = trace_back(value, _UNCHANGED)
+        value = trace_back(value, UNCHANGED)
         if value not in self._numbers:
             self.depth += 1
             self._numbers[value] = self._number(value)
@@ -96,24 +98,79 @@ class _Reader:
         if op.kind in _CONJUNCTIONS | _DISJUNCTIONS:
             word = "and" if (op.kind in _CONJUNCTIONS) == holds else "or"
             return Test.joined(word, [self.test(each, holds) for each in op.operands])
+        if op.kind == "select":
+            choice, yes, no = op.operands
+            for picks, fixed, other in ((True, yes, no), (False, no, yes)):
+                if (constant := self._constant(fixed)) is not None:
+                    suffices = bool(constant) == holds
+                    parts = self.test(choice, picks == suffices), self.test(other, holds)
+                    return Test.joined("or" if suffices else "and", parts)
         if op.kind in _REDUCTIONS and len(op.results) == 1:
-            word = "all" if (_reducer(op) in _CONJUNCTIONS) == holds else "any"
-            return Test(f"{word}({self.test(op.operands[0], holds)})")
+            is_all = (_reducer(op) in _CONJUNCTIONS) == holds
+            return self._quantified(op.operands[0], holds, is_all=is_all)
         return Test.flag(str(self._other(op, value)), holds)
+
+    def _quantified(self, flags: Value, holds: bool, *, is_all: bool) -> Test:
+        """Describes that all of `flags` are `holds`, or that any is."""
+        op = trace_back(flags, UNCHANGED).op
+        if op and op.kind == "concatenate" and all(each.type.elements == 1 for each in op.operands):
+            parts = [self.test(each, holds) for each in op.operands]
+            return Test.joined("and" if is_all else "or", parts)
+        return Test(f"{'all' if is_all else 'any'}({self.test(flags, holds)})")
+
+    def _test_behind(self, value: Value, comparison: str, bound: float) -> Test | None:
+        """Reads a comparison of a number that only stands for truth values, or counts them."""
+
+        def outcomes(*numbers: float) -> list[bool]:
+            return [COMPARISONS[comparison](number, bound) for number in numbers]
+
+        if choice := idioms.as_choice(value, self._constant):
+            yes, no = outcomes(choice.if_true, choice.if_false)
+            return self.test(choice.predicate, yes) if yes != no else None
+        op = trace_back(value, UNCHANGED).op
+        if op and op.kind == "reduce" and _reducer(op) == "add":
+            choice = idioms.as_choice(op.operands[0], self._constant)
+            if choice and (choice.if_true, choice.if_false) == (1, 0):
+                size = op.operands[0].type.elements // max(op.results[0].type.elements, 1)
+                none, one, most, every = outcomes(0, 1, size - 1, size)
+                if none != one == most == every:
+                    return self._quantified(choice.predicate, one, is_all=none)
+                if none == one == most != every:
+                    return self._quantified(choice.predicate, every, is_all=every)
+        return None
 
     def _comparison(self, op: Op, holds: bool) -> Test:
         """A conversion to a truth value is a comparison with 0."""
         left, *others = op.operands
         comparison = op.comparison if op.kind == "compare" else "NE"
         comparison = comparison if holds else NEGATED[comparison]
-        if comparison in ("EQ", "NE"):
-            if left in others and not is_integer(left):
-                return Test.flag(f"isnan({self._name(left)})", comparison == "NE")
-            number = self._constant(others[0]) if others else 0
-            if number in (0, 1) and (source := _as_predicate(left)):
-                return self.test(source, (comparison == "EQ") == (number == 1))
-        difference = self.number(left).plus(self.number(others[0]) if others else Sum(), -1)
-        return Test.against_zero(difference, comparison, is_integer(left))
+        if comparison in ("EQ", "NE") and left in others and not is_integer(left):
+            return Test.flag(f"isnan({self._name(left)})", comparison == "NE")
+        right = self.number(others[0]) if others else Sum()
+        if not right.terms and (test := self._test_behind(left, comparison, right.constant)):
+            return test
+        if others and (bound := self._constant(left)) is not None:
+            mirrored = MIRRORED.get(comparison, comparison)
+            if test := self._test_behind(others[0], mirrored, bound):
+                return test
+        test = Test.against_zero(self.number(left).plus(right, -1), comparison, is_integer(left))
+        if self._fails_at_first(op, comparison):
+            return Test.joined("and", [test, Test(f"{_trip_of(op.body.owner)} != 0")])
+        return test
+
+    def _fails_at_first(self, op: Op, comparison: str) -> bool:
+        """Whether a loop's test of a real number fails at its start, which formulas leave out."""
+        loop = op.body.owner
+        if not loop or loop.kind != "while" or op.body is not loop.bodies[0]:
+            return False
+        sides = [trace_back(each, SAME_NUMBER) for each in op.operands]
+        if len(sides) != 2 or op.operands[0].type.dtype[0] in "sup":
+            return False
+        left, right = (
+            self._constant(loop.operands[each.index] if _carrier(each) is loop else each)
+            for each in sides
+        )
+        return left is not None and right is not None and not COMPARISONS[comparison](left, right)
 
     def _carried_flag(self, loop: Op, index: int, holds: bool) -> Test:
         """A loop may carry `done` or `running`. Both are written as the one that starts false."""
@@ -133,9 +190,13 @@ class _Reader:
             return Sum(constant)
         if value.type.dtype == "pred":
             return _term(value, as_operand(self.test(value, True)))
-        if op and op.kind == "convert" and (is_integer(op.operands[0]) or not is_integer(value)):
-            return self.number(op.operands[0])
-        if self.depth > _DEEPEST or _is_data(value):
+        if op and op.kind == "convert":
+            (source,) = op.operands
+            if _rounds(value, source):
+                return _term(value, f"{value.type.dtype}({self.number(source)})")
+            if source.type.dtype[0] in "sup" or not is_integer(value):
+                return self.number(source)
+        if self.depth > _DEEPEST or self._is_data(value):
             return _term(value, self._name(value))
         if loop := _carrier(value):
             return self._carried_number(loop, value)
@@ -145,9 +206,14 @@ class _Reader:
             return _term(value, f"int({self.number(op.operands[0])})")
         if op.kind == "negate":
             return Sum().plus(self.number(op.operands[0]), -1)
-        if op.kind == "select" and (unrounded := _before_rounding_down(op)):
+        if unrounded := idioms.before_rounding_down(value):
             return self.number(unrounded)
-        if op.kind in ("add", "subtract", "multiply", "divide", "remainder"):
+        if op.kind == "square":
+            return self._arithmetic("multiply", value, *map(self.number, [*op.operands] * 2))
+        if op.kind == "remainder":
+            divisor = idioms.as_written_divisor(op.operands[1], self._constant)
+            return self._arithmetic(op.kind, value, *map(self.number, (op.operands[0], divisor)))
+        if op.kind in ("add", "subtract", "multiply", "divide"):
             return self._arithmetic(op.kind, value, *map(self.number, op.operands))
         return self._other(op, value)
 
@@ -158,12 +224,19 @@ class _Reader:
             for factor, other in ((left, right), (right, left)):
                 if not factor.terms:
                     return Sum().plus(other, factor.constant)
-            return _term(value, " * ".join(sorted(map(as_operand, (left, right)))))
+            (first, left), (second, right) = left.factored(), right.factored()
+            product = _term(value, " * ".join(sorted(map(as_operand, (left, right)))))
+            return Sum().plus(product, first * second)
         if kind == "divide" and right == Sum(1):
             return left
+        if kind == "divide" and not is_integer(value) and right.constant and not right.terms:
+            return Sum().plus(left, 1 / right.constant)
         symbol = "%" if kind == "remainder" else "//" if is_integer(value) else "/"
-        is_natural = symbol == "%" and is_integer(value) and right.constant > 0 and not right.terms
-        return _term(value, f"{as_operand(left)} {symbol} {as_operand(right)}", is_natural)
+        text = f"{as_operand(left)} {symbol} {as_operand(right)}"
+        if symbol == "%" and is_integer(value) and right.constant > 0 and not right.terms:
+            unshifted = f"{as_operand(Sum(0, left.terms))} % {right}"
+            return _term(value, text, Residue(unshifted, left.constant, right.constant))
+        return _term(value, text)
 
     def _carried_number(self, op: Op, value: Value) -> Sum:
         """A counter is its start and its steps so far, wherever it starts and whichever way."""
@@ -171,8 +244,7 @@ class _Reader:
         if (op, index) in self.updating:
             return _term(value, _LAST)
         if (step := self._step(op, index)) and value.op is None:
-            depth = sum(bool(b.owner and b.owner.kind == "while") for b in op.body.enclosing())
-            trip = Sum.of(Term(f"{TRIP}{depth + 1 if depth else ''}", is_natural=True))
+            trip = Sum.of(Term(_trip_of(op), is_natural=True))
             return self.number(start).plus(self._arithmetic("multiply", value, trip, step))
         update = str(self._updating(op, index, True).number(op.bodies[1].results[index]))
         if update == _DATA or not (is_integer(value) or _LAST in update):
@@ -186,7 +258,7 @@ class _Reader:
         loop = self.program.loop(op)
         if step := loop.step(index):
             return Sum(step)
-        update = trace_back(loop.body.results[index], _UNCHANGED).op
+        update = trace_back(loop.body.results[index], UNCHANGED).op
         if update and update.kind == "add":
             for counter, added in (update.operands, update.operands[::-1]):
                 is_counter = trace_back(counter, SAME_NUMBER) is loop.body.arguments[index]
@@ -200,16 +272,12 @@ class _Reader:
             elements = op.constant or op.attributes_key
             return _term(value, f"table_{formulas.digest(repr(elements))}")
         if op.kind in _INDEXING:
-            table, *indices = map(self.number, op.operands)
-            if not table.terms or (str(table) == "iota()" and len(indices) == 1):
-                return indices[0] if table.terms else table
-            at = ", ".join(map(str, indices or op.slice_starts))
-            return _term(value, _DATA if str(table) == _DATA else f"{as_operand(table)}[{at}]")
+            return self._element(op, value)
         inputs = [*op.operands, *(body.results[value.index] for body in op.bodies)]
         name, is_exact = op.kind, op.kind in ELEMENTWISE or op.kind == "case"
         if op.kind in _REDUCTIONS and len(op.results) == 1:
             name, inputs, is_exact = _reducer(op), inputs[:1], True
-        if not is_exact and any(map(_is_data, inputs)):
+        if not is_exact and any(map(self._is_data, inputs)):
             return _term(value, _DATA)
         operands = [str(self.number(each)) for each in inputs]
         if not is_exact and any(_DATA in each for each in operands):
@@ -217,13 +285,41 @@ class _Reader:
         listed = ", ".join(sorted(operands) if name in _COMMUTATIVE else operands)
         return _term(value, f"{_NAMES.get(name, name)}({listed})")
 
+    def _element(self, op: Op, value: Value) -> Sum:
+        source, *positions = op.operands
+        table = self.number(source)
+        if not table.terms:
+            return table
+        if str(table) == _DATA:
+            return _term(value, _DATA)
+        written = (
+            idioms.as_written_index(at, source.type.shape, self._constant) for at in positions
+        )
+        starts = list(map(self.number, written)) or list(map(Sum, op.slice_starts))
+        is_scalar = value.type.elements == 1
+        if str(table) == "iota()" and len(starts) == 1 and (is_scalar or op.kind == "gather"):
+            return starts[0]
+        at = map(str, starts)
+        if op.kind != "gather":
+            strides = op.slice_strides or [1] * len(starts)
+            at = map(formulas.subscript, starts, value.type.shape, strides, source.type.shape)
+        return _term(value, f"{as_operand(table)}[{', '.join(at)}]")
+
+    def _is_data(self, value: Value) -> bool:
+        """Whether it is a model's large tensor of real numbers, complex numbers, or random bits."""
+        kind = value.type.dtype[0]
+        if kind in "sup":
+            return idioms.is_random(value, self._constant)
+        is_large = value.type.elements > _LARGEST_SETTING
+        return kind == "c" or (is_large and not idioms.is_schedule(value))
+
     def _updating(self, loop: Op, index: int, sense: bool) -> "_Reader":
         """Values that feed each other multiply the readings, so each goes less deep."""
         updating = self.updating | {(loop, index): sense}
         return _Reader(self.program, updating, self.depth + _DEEPEST // 6)
 
     def _name(self, value: Value) -> str:
-        source = trace_back(value, _UNCHANGED | {"convert"})
+        source = trace_back(value, UNCHANGED | {"convert"})
         is_argument = source in self.program.argument_names
         return formulas.argument(source.index) if is_argument else _DATA
 
@@ -235,23 +331,20 @@ class _Reader:
         return constant_of(value, self.program.device_values)
 
 
-def _term(value: Value, text: str, is_natural: bool = False) -> Sum:
+def _term(value: Value, text: str, residue: Residue | None = None) -> Sum:
     """Two sums of data have one text, and must not cancel. Their lines then order them."""
     place: tuple[int, ...] = ()
     if _DATA in text or _LAST in text:
         frame = value.op and value.op.location.source
         order = value.body.ops.index(value.op) if value.op else -1
         place = frame.line if frame else 0, order, value.index
-    return Sum.of(Term(text, place, is_natural))
+    return Sum.of(Term(text, place, residue is not None, residue))
 
 
-def _is_data(value: Value) -> bool:
-    """Whether it is a large tensor of real numbers, or complex numbers, or random bits."""
-    name = value.op.location.name if value.op else ""
-    if "threefry" in name or name.rpartition("/")[2].startswith("random_"):
-        return True
-    kind = value.type.dtype[0]
-    return kind == "c" or (kind not in "sup" and value.type.elements > _LARGEST_SETTING)
+def _trip_of(loop: Op | None) -> str:
+    bodies = loop.body.enclosing() if loop else ()
+    depth = sum(bool(body.owner and body.owner.kind == "while") for body in bodies)
+    return f"{TRIP}{depth + 1 if depth else ''}"
 
 
 def _carrier(value: Value) -> Op | None:
@@ -263,19 +356,6 @@ def _reducer(op: Op) -> str:
     return " ".join(name.rpartition(".")[2] for name in op.inner_names())
 
 
-def _as_predicate(value: Value) -> Value | None:
-    """The truth value that `value` is, or that it was widened from."""
-    while (value := trace_back(value, _UNCHANGED)).type.dtype != "pred":
-        if value.op is None or value.op.kind != "convert":
-            return None
-        value = value.op.operands[0]
-    return value
-
-
-def _before_rounding_down(select: Op) -> Value | None:
-    """The remainder or the quotient that JAX's `%` and `//` correct for negative numbers."""
-    test, corrected, plain = (trace_back(each, _UNCHANGED) for each in select.operands)
-    kinds = tuple(each.op and each.op.kind for each in (test, corrected, plain))
-    if kinds in (("and", "add", "remainder"), ("and", "subtract", "divide")):
-        return plain if corrected.op and plain in corrected.op.operands else None
-    return None
+def _rounds(value: Value, source: Value) -> bool:
+    """Whether a conversion of an integer is to a type too narrow for a count of steps."""
+    return is_integer(source) and value.type.bits < min(source.type.bits, 32)

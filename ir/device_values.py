@@ -37,6 +37,14 @@ def _select(test: int, yes: int, no: int) -> int:
     return yes if test else no
 
 
+COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+    "EQ": operator.eq,
+    "NE": operator.ne,
+    "LT": operator.lt,
+    "LE": operator.le,
+    "GT": operator.gt,
+    "GE": operator.ge,
+}
 _ARITHMETIC: dict[str, Any] = {
     "add": int.__add__,
     "subtract": int.__sub__,
@@ -53,12 +61,7 @@ _ARITHMETIC: dict[str, Any] = {
     "maximum": max,
     "clamp": _clamp,
     "select": _select,
-    "EQ": operator.eq,
-    "NE": operator.ne,
-    "LT": operator.lt,
-    "LE": operator.le,
-    "GT": operator.gt,
-    "GE": operator.ge,
+    **COMPARISONS,
 }
 _SHIFTS = ("shift_left", "shift_right_logical", "shift_right_arithmetic")
 

@@ -4,6 +4,7 @@ An argument is a single character that stands for its position, until `with_name
 its name has no part in the order of terms, or in a digest.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ TRIP = "trip"
 """The number of a loop's finished trips."""
 NEGATED = {"EQ": "NE", "NE": "EQ", "LT": "GE", "GE": "LT", "LE": "GT", "GT": "LE"}
 _SYMBOLS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
+_NEUTRAL = {"and": "true", "or": "false"}
 _FIRST_ARGUMENT = 0x10000
 _ARGUMENT = re.compile("[\U00010000-\U0010ffff]")
 _BRACKETED = re.compile(r"\([^()\[\]]*\)|\[[^()\[\]]*\]")
@@ -52,12 +54,31 @@ def as_operand(formula: object) -> str:
     return f"({formula})" if " " in outside else str(formula)
 
 
+def subscript(start: "Sum", size: int | None, stride: int, extent: int | None) -> str:
+    """Writes the part of one dimension that a slice takes, as Python does."""
+    if size == extent:
+        return ":"
+    if size is None or size == 1:
+        return str(start)
+    stop = start.plus(Sum((size - 1) * stride + 1))
+    return f"{start}:{stop}" if stride == 1 else f"{start}:{stop}:{stride}"
+
+
+class Residue(NamedTuple):
+    """The parts of `(step + 1) % 4`: `step % 4`, 1 and 4."""
+
+    unshifted: str
+    shift: float
+    modulus: float
+
+
 class Term(NamedTuple):
     text: str
     place: tuple[int, ...] = ()
     """Keeps apart, and orders, different values that have one text."""
     is_natural: bool = False
     """Whether it is an integer that is never negative."""
+    residue: Residue | None = None
 
     @property
     def rank(self) -> tuple[object, ...]:
@@ -84,17 +105,32 @@ class Sum:
         kept = sorted((each for each in terms.items() if each[1]), key=lambda each: each[0].rank)
         return Sum(self.constant + (other.constant and factor * other.constant), tuple(kept))
 
+    def factored(self) -> tuple[float, "Sum"]:
+        """Splits `3 * n` into 3 and `n`. Any other sum has the factor 1."""
+        if self.constant or len(self.terms) != 1:
+            return 1, self
+        ((term, factor),) = self.terms
+        return factor, Sum.of(term)
+
     def __str__(self) -> str:
         parts = [_scaled(term.text, factor) for term, factor in self.terms]
         if self.constant or not parts:
-            parts.append(format_constant(self.constant))
+            parts.append(_number(self.constant))
         return " + ".join(parts).replace("+ -", "- ")
 
 
 def _scaled(text: str, factor: float) -> str:
     if factor == 1:
         return text
-    return ("-" if factor == -1 else f"{format_constant(factor)} * ") + as_operand(text)
+    if 1e-12 < factor < 0.9 and math.isclose(
+        divisor := round(1 / factor), 1 / factor, rel_tol=1e-12
+    ):
+        return f"{as_operand(text)} / {divisor}"
+    return ("-" if factor == -1 else f"{_number(factor)} * ") + as_operand(text)
+
+
+def _number(number: float) -> str:
+    return format_constant(int(number) if abs(number) < 1e15 and number % 1 == 0 else number)
 
 
 class Test(NamedTuple):
@@ -113,14 +149,16 @@ class Test(NamedTuple):
         for test in tests:
             if test.word == word:
                 parts += test.parts
-            else:
+            elif test.word != _NEUTRAL[word]:
                 parts.append(f"({test})" if test.parts else str(test))
+        if len(parts) < 2:
+            return next((test for test in tests if test.word != _NEUTRAL[word]), tests[0])
         joined = cls(word, tuple(sorted(parts)))
         return joined if len(str(joined)) <= _LONGEST else cls(compact(str(joined)))
 
     @classmethod
     def against_zero(cls, difference: Sum, comparison: str, is_whole: bool) -> "Test":
-        """Puts the first term on the left. Integers are compared with `<` and `>=` alone."""
+        """Puts the first term on the left. Of `i < n + 1` and `i <= n`, one form is chosen."""
         if difference.terms and difference.terms[0][1] < 0:
             difference = Sum().plus(difference, -1)
             comparison = MIRRORED.get(comparison, comparison)
@@ -128,9 +166,16 @@ class Test(NamedTuple):
             difference, comparison = difference.plus(Sum(-1)), "LT" if comparison == "LE" else "GE"
         left = Sum(0, tuple(each for each in difference.terms if each[1] > 0))
         right = left.plus(difference, -1)
-        is_natural = all(term.is_natural for term, _ in left.terms)
+        is_natural = all(term.is_natural and factor >= 1 for term, factor in left.terms)
         if is_natural and right == Sum(1) and comparison in ("LT", "GE"):
             right, comparison = Sum(), "EQ" if comparison == "LT" else "NE"
+        elif is_whole and right.terms and right.constant == 1 and comparison in ("LT", "GE"):
+            right, comparison = Sum(0, right.terms), "LE" if comparison == "LT" else "GT"
+        if comparison in ("EQ", "NE") and len(left.terms) == 1 and not right.terms:
+            ((term, factor),) = left.terms
+            if factor == 1 and term.residue and 0 <= right.constant < term.residue.modulus:
+                text, shift, modulus = term.residue
+                left, right = Sum.of(Term(text)), Sum((right.constant - shift) % modulus)
         return cls(compact(f"{left} {_SYMBOLS[comparison]} {right}"))
 
     def __str__(self) -> str:

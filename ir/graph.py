@@ -223,6 +223,10 @@ class Op(_Node, eq=False):
         return ()
 
     @property
+    def slice_strides(self) -> tuple[int, ...]:
+        return ()
+
+    @property
     def permutation(self) -> tuple[int, ...]:
         """For a transpose, the operand's dimension that each of the result's comes from."""
         return ()

@@ -38,6 +38,10 @@ class HloOp(Op, eq=False):
         return tuple(hlo_proto.decode("Slice", each).start for each in self.native.slices)
 
     @property
+    def slice_strides(self) -> tuple[int, ...]:
+        return tuple(hlo_proto.decode("Slice", each).stride for each in self.native.slices)
+
+    @property
     def permutation(self) -> tuple[int, ...]:
         return tuple(self.native.dimensions) if self.kind == "transpose" else ()
 

@@ -38,7 +38,7 @@ _MESSAGES = {
         gather_dimensions:33:bytes ragged_dot_dimensions:90:bytes aliasing:74:*OperandAlias
         precision:51:bytes""",
     "Precision": "operands:1:*int32 algorithm:2:int32",
-    "Slice": "start:1:int64",
+    "Slice": "start:1:int64 stride:3:int64",
     "OperandAlias": "output_shape_index:1:*int64 operand_index:2:int64",
     "DotDimensions": """lhs_contracting:1:*int64 rhs_contracting:2:*int64 lhs_batch:3:*int64
         rhs_batch:4:*int64""",

@@ -76,6 +76,10 @@ class MlirOp(Op, eq=False):
         return tuple(lookup(self.native.attributes, "start_indices") or ())
 
     @property
+    def slice_strides(self) -> tuple[int, ...]:
+        return tuple(lookup(self.native.attributes, "strides") or ())
+
+    @property
     def permutation(self) -> tuple[int, ...]:
         return tuple(lookup(self.native.attributes, "permutation") or ())
 

@@ -35,10 +35,68 @@ def branching(test):
         (lambda n, k, x: jnp.isnan((x * 3).mean()), "isnan(...)"),
         (lambda n, k, x: x[3] < 0, "x[3] < 0"),
         (lambda n, k, x: (x * 2).sum() > (x * 3).sum(), "sum(...) > sum(...)"),
+        (lambda n, k, x: n % k == 0, "n % k == 0"),
+        (lambda n, k, x: n > k, "n > k"),
+        (lambda n, k, x: (n + 1) % 4 == 0, "n % 4 == 3"),
+        (lambda n, k, x: (n + 1) % 4 == 4, "(n + 1) % 4 == 4"),
+        (lambda n, k, x: n.astype(jnp.bfloat16) > 999, "bf16(n) > 1000"),
+        (lambda n, k, x: x[n] < 0, "x[n] < 0"),
+        (lambda n, k, x: (x[2:6] < 0).any(), "any(x[2:6] < 0)"),
+        (lambda n, k, x: (lax.slice(x, [2], [9], [2]) < 0).any(), "any(x[2:9:2] < 0)"),
+        (lambda n, k, x: (lax.dynamic_slice(x, [n], [4]) < 0).any(), "any(x[n:n + 4] < 0)"),
+        (lambda n, k, x: (x < 0).sum() > 0, "any(x < 0)"),
+        (lambda n, k, x: (x < 0).sum() == 0, "all(x >= 0)"),
+        (lambda n, k, x: (x < 0).sum() < 128, "any(x >= 0)"),
+        (lambda n, k, x: (x < 0).sum() > 1, "sum((x < 0)) >= 2"),
+        (lambda n, k, x: jnp.array([n < 3, k < 4]).all(), "n < 3 and k < 4"),
+        (lambda n, k, x: jnp.where(n < 3, 2, 5) > 4, "n >= 3"),
     ],
 )
 def test_a_branch(test, text):
     assert described(branching(test)) == text
+
+
+@pytest.mark.parametrize("branch", [0, 1])
+@pytest.mark.parametrize(
+    ("choose", "plain"),
+    [
+        (lambda a, b: jnp.where(a, True, False), lambda a, b: a),
+        (lambda a, b: jnp.where(a, True, b), lambda a, b: a | b),
+        (lambda a, b: jnp.where(a, False, b), lambda a, b: ~a & b),
+        (lambda a, b: jnp.where(a, b, True), lambda a, b: ~a | b),
+        (lambda a, b: jnp.where(a, b, False), lambda a, b: a & b),
+    ],
+)
+def test_a_choice_between_truth_values_is_logic(choose, plain, branch):
+    def text(join):
+        return described(branching(lambda n, k, x: join(n < 3, k < 4)), branch)
+
+    assert text(choose) == text(plain)
+
+
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+def test_random_bits_are_data_and_their_odds_are_not(impl):
+    def text(draw):
+        return described(branching(lambda n, k, x: draw(jax.random.key(n, impl=impl))))
+
+    tenth = text(lambda key: jax.random.bernoulli(key, 0.1))
+    assert tenth == "max(... - 1, 0) < 0.1"
+    assert text(lambda key: jax.random.uniform(jax.random.fold_in(key, 3)) < 0.1) == tenth
+    assert text(lambda key: jax.random.bits(key) % 10 == 0) == "... % 10 == 0"
+
+
+@pytest.mark.parametrize("linspace", [np.linspace, jnp.linspace])
+def test_a_long_schedule_is_no_data(linspace):
+    def text(end):
+        return described(branching(lambda n, k, x: jnp.asarray(linspace(0, end, 100))[n] < 0.5))
+
+    assert text(1) != text(10)
+
+
+def test_real_factors_are_collected():
+    """Releases of JAX multiply and divide in different orders, as in `linspace`."""
+    spellings = (lambda n, k, x: n / 99 * k < 2e6, lambda n, k, x: k / 99 * n < 2_000_000)
+    assert {described(branching(each)) for each in spellings} == {"(n * k) / 99 < 2000000"}
 
 
 def test_a_switch():
@@ -66,6 +124,9 @@ def looping(start, goes_on, update):
         (lambda n: n, lambda i, n: i > 0, lambda i, x, k: i - 1, "trip < n"),
         (lambda n: 0, lambda i, n: i < n, lambda i, x, k: i + k, "trip * k < n"),
         (lambda n: 0.0, lambda t, n: t < n, lambda t, x, k: t + 0.01, "0.01 * trip < n"),
+        (lambda n: 0.0, lambda t, n: t < 1, lambda t, x, k: t + 0.01, "0.01 * trip < 1"),
+        (lambda n: 9.0, lambda e, n: e > 1, lambda e, x, k: x.max(), "max(...) > 1"),
+        (lambda n: 0.0, lambda e, n: e > 1, lambda e, x, k: x.max(), "max(...) > 1 and trip != 0"),
         (lambda n: 1, lambda i, n: i < n, lambda i, x, k: i * 2, "carry(1, 2 * last) < n"),
         (lambda n: False, lambda f, n: ~f, lambda f, x, k: f | (x[0] == 2), "not ever(... == 2)"),
         (lambda n: True, lambda f, n: f, lambda f, x, k: f & (x[0] != 2), "not ever(... == 2)"),
