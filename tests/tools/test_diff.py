@@ -55,6 +55,13 @@ def test_a_changed_collective_is_paired_and_folded(qwen, change):
     assert rows == [("~", "layer{0..27}/mlp"), (">", "layer{0..27}/mlp")]
 
 
+def test_what_only_one_side_knows_is_not_shown_as_a_change(qwen):
+    known = [edit(each, inserted=False, executions=2) for each in qwen.collectives]
+    unknown = replace(qwen, collectives=[edit(each, inserted=None) for each in qwen.collectives])
+    assert "by hand" in differences.as_text(against(qwen, collectives=known))
+    assert "by hand" not in differences.as_text(against(unknown, collectives=known))
+
+
 def test_the_change_in_bytes_leads(qwen):
     text = differences.as_text(against(qwen, collectives=qwen.collectives[1:]))
     assert text.startswith("-84.0 MiB (-1.8%) sent by a device")

@@ -165,6 +165,9 @@ def marked_rows(difference: Difference) -> list[MarkedRow]:
     ]
     for group in fold(difference.changed, _names, _rest):
         old, new = [each.before for each in group.items], [each.after for each in group.items]
+        if old[0].inserted is None:
+            # A golden does not record who wrote a collective, which must not look like a change.
+            new = [replace(each, inserted=None) for each in new]
         names = group.names
         blocks.append(
             [
