@@ -5,6 +5,7 @@ import os
 import sys
 from typing import Any
 
+from . import audit
 from .file_changes import Listed, Lookup, Probed, path_of
 from .installed import is_users
 
@@ -28,7 +29,7 @@ class FilesRead:
         self._listed: set[str] = set()
         self._probed: set[str] = set()
         self._written: set[str] = set()
-        sys.addaudithook(self._audit)
+        audit.listen(("open", "os.listdir", "os.scandir", "os.rename", "os.mkdir"), self._audit)
         self._intercept_stat()
 
     def paths(self) -> set[Lookup]:

@@ -137,7 +137,7 @@ class Pool:
         with self._lock:
             if self._closed:
                 raise CompilerFailure("interrupted")
-            if entry := self._idle_one(kind):
+            if entry := self._idle_one(kind) or self._idle_one_to_take_plan(kind):
                 self._idle.remove(entry)
             worker = entry[1] if entry else Connection(kind.environment, dict(kind.variables))
             self._busy.add(worker)
@@ -157,6 +157,10 @@ class Pool:
 
     def _idle_one(self, kind: _WorkerKind) -> tuple[_WorkerKind, Connection] | None:
         return next((entry for entry in self._idle if entry[0] == kind), None)
+
+    def _idle_one_to_take_plan(self, kind: _WorkerKind) -> tuple[_WorkerKind, Connection] | None:
+        """A plain worker has imported JAX already, and can add a plan's packages."""
+        return self._idle_one(replace(kind, program=None, plan=None))
 
     def _put_back(
         self, worker: Connection, kind: _WorkerKind, *, is_sound: bool

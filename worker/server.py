@@ -60,6 +60,7 @@ def _serve_in_forks(command: socket.socket, users_output: int) -> None:
         if order.plan or (order.job and order.job.surroundings.needs_jax):
             _import_what_jobs_share()
         if order.plan and not replay:
+            _end_fork()  # One that waits lacks the plan's imports.
             replay = _replayed(order.plan)
         answer = partial(_answer, replay=replay, users_output=users_output)
         if order.job:

@@ -4,13 +4,11 @@ Audit hooks see a call however its function was reached, and they work on every 
 """
 
 import errno
-import functools
 import os
 import socket
-import sys
-from collections.abc import Callable
 from typing import Any
 
+from ...support import audit
 from .overlay import Overlay, is_special
 from .redirect import WRITING_FLAGS
 from .threads import real_system
@@ -26,27 +24,12 @@ _CHANGED_PATHS = {
 _STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn")
 _LOCAL_NAMES = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 
-_Check = Callable[[str, tuple[Any, ...]], None]
-_in_force: dict[str, _Check] = {}
-
-
-@functools.cache
-def _add_audit_hook() -> None:
-    """A hook cannot be removed, and each one slows all of Python, so a process gets only one."""
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _in_force and not real_system.applies:
-            with real_system.granted():
-                _in_force[event](event, arguments)
-
-    sys.addaudithook(audit)
-
 
 class Refusals:
     def __init__(self, overlay: Overlay, *, allow_network: bool, allow_programs: bool) -> None:
         self._overlay = overlay
         self.has_refused_network = False
-        self._checks: dict[str, _Check] = {
+        self._checks: dict[str, audit.Listener] = {
             "open": self._open,
             "os.exec": self._replace_process,
             **dict.fromkeys(_CHANGED_PATHS, self._change),
@@ -62,11 +45,15 @@ class Refusals:
 
     def install(self) -> None:
         """Applies to each thread that is not exempt, until `lift`."""
-        _add_audit_hook()
-        _in_force.update(self._checks)
+        audit.listen(self._checks, self._check)
 
     def lift(self) -> None:
-        _in_force.clear()
+        audit.stop_listening(self._check)
+
+    def _check(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not real_system.applies:
+            with real_system.granted():
+                self._checks[event](event, arguments)
 
     def _open(self, _: str, arguments: tuple[Any, ...]) -> None:
         path, _mode, flags = arguments

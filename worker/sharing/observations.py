@@ -18,6 +18,7 @@ Aspect = Literal["status", "content", "names", "folder", "program", "arguments",
 Question = tuple[Aspect, str]
 Observations = dict[Question, object]
 
+OBSERVED_EVENTS = ("open", "os.listdir", "os.scandir", "tempfile.mkdtemp", "tempfile.mkstemp")
 _NOT_STORED = ("/proc/", "/sys/", "/dev/")
 # These search `sys.path`, read source for tracebacks, or pick a name, whichever package calls them.
 _PLUMBING = frozenset(

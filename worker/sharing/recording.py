@@ -10,15 +10,16 @@ from typing import Any
 
 from ...lowering.jax_internals import running_cpu_client
 from ...lowering.script.events import FILE_CHANGED, SANDBOX_STARTED
-from ...support import package
+from ...support import audit, package
 from ...support.installed import is_users
 from .interception import intercept_imports, modules_added_since
-from .observations import Observations, Observer
+from .observations import OBSERVED_EVENTS, Observations, Observer
 from .package_globals import PackageGlobals, containers_in, returns_to_user
 from .plan import Import, Plan
 from .state import changes, current_state
 
 _CHANGES_A_FILE = ("os.remove", "os.rename", "os.rmdir", "os.truncate")
+_EVENTS = ("open", *_CHANGES_A_FILE, "socket.connect", FILE_CHANGED, SANDBOX_STARTED)
 _PLAIN_VALUES = (str, int, float, type(None))
 
 
@@ -34,7 +35,7 @@ class Recording:
         self._temporary = ""
         self._observer, self._globals = Observer(), PackageGlobals()
         intercept_imports(self._import)
-        sys.addaudithook(self._audit)
+        audit.listen({*_EVENTS, *OBSERVED_EVENTS}, self._audit)
 
     @property
     def plan(self) -> Plan:
