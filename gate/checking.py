@@ -54,6 +54,7 @@ def unjudged_policies(checks: CheckOptions, report: Report) -> Problem | None:
     try:
         if checks.forbid_gather:
             uncheckable.require_shards(report)
+            uncheckable.require_no_hidden_gather(report)
         for rule in (name for name in raised if name in report.rules):
             claim = f'error = "{rule}"'
             uncheckable.require_all_findings(Expectation(rule=rule, count=0), report)
@@ -153,12 +154,16 @@ def _check_tensors(expectation: Expectation, report: Report) -> Problem | None:
         if wrong := [
             each
             for each in found
-            if each.unreduced or _splits(each.sharding or [], report) != _splits(wanted, report)
+            if each.name not in report.unsettled_shardings
+            and (each.unreduced or _splits(each.sharding or [], report) != _splits(wanted, report))
         ]:
             complaints.append(f"{len(wrong)} of {len(found)} are not {format_sharding(wanted)}")
             found = wrong
         elif not complaints:
             uncheckable.require_settled(found, len(wanted), report)
+    elif not complaints and report.stage in ("propagated", "explicit"):
+        # At the other stages, the bytes of an unsettled sharding are exact or an upper bound.
+        uncheckable.require_settled(found, 0, report)
     return _problem(complaints, Selection(tensors=found))
 
 
@@ -203,9 +208,10 @@ def _check_memory(expectation: Expectation, report: Report) -> Problem | None:
         raise BadInput(f'the stage {report.stage} has no peak of memory; use stage "partitioned"')
     assert expectation.max_memory is not None
     need, limit = Need.of(report.peak), size_in_bytes(expectation.max_memory)
-    complaints = list(_over_budget("a device needs", need.likely, limit))
-    if not complaints:
+    uncheckable.require_own_peak(report)
+    if need.least + need.padding <= limit:
         uncheckable.require_whole_range_under(limit, report)
+    complaints = list(_over_budget("a device needs", need.likely, limit))
     return _problem(complaints, Selection(memory_of=report))
 
 

@@ -16,6 +16,7 @@ _FOR_ANY_TARGET = (
     "ignore",
     "warn",
     "error",
+    "local_kernel",
     "plugin",
     "supported",
 )

@@ -52,7 +52,7 @@ def collectives(expectation: Expectation, report: Report) -> list[CollectiveFact
 def _selects(expectation: Expectation, fact: CollectiveFact, site: CallSite) -> bool:
     argument, dtype = expectation.argument, expectation.dtype
     if expectation.kind in (None, fact.kind):
-        names = (*site.arguments, *site.gathers)
+        names = [name for name in (*site.arguments, *site.gathers) if name not in site.biases]
     elif expectation.kind == "all_gather" and argument is not None:
         # The partitioner also gathers with masked sums and rings of permutes.
         names = site.gathers

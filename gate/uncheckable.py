@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..passes.analyses.fit import Need
+from ..passes.analyses.fit import Need, is_of_another_compiler
+from ..passes.analyses.hardware import load_hardware
+from ..passes.opaque_kernel import needs_vouching
 from ..passes.report import Report, Tensor
 from ..support.errors import BadInput
 from ..support.text import plural, some_of
+from ..support.units import format_bytes
 from . import selectors
 from .expectation import Expectation
 
 UNKNOWN_COLLECTIVE = "unknown-collective"
-_OUT_OF_MEMORY = "out-of-memory"
+OUT_OF_MEMORY = "out-of-memory"
 _RULES_ABOUT_COLLECTIVES = (
     "accumulated-all-reduce",
     "argument-gathered",
@@ -47,6 +50,12 @@ def require_shards(report: Report) -> None:
         raise BadInput(_MAY_BE_UNPARTITIONED)
 
 
+def require_no_hidden_gather(report: Report) -> None:
+    """Raises BadInput if an opaque kernel is given an argument that a policy forbids gathering."""
+    if given := [each for each in report.opaque_kernels if each.forbidden]:
+        raise needs_vouching(given)
+
+
 def require_all_collectives(expectation: Expectation, report: Report) -> None:
     """Raises BadInput if the program may have selected collectives that the report lacks."""
     require_partitioned(report)
@@ -58,6 +67,8 @@ def require_all_collectives(expectation: Expectation, report: Report) -> None:
         for finding in report.findings:
             if finding.rule == UNKNOWN_COLLECTIVE:
                 raise BadInput(f"{finding.message}; if it is none, ignore the rule {finding.rule}")
+        if report.opaque_kernels:
+            raise needs_vouching(report.opaque_kernels)
         if report.is_backend_assumed and (ops := selectors.dependent_ops(expectation, report)):
             raise ops[0].needs_backend()
         _require_known_places(expectation, report)
@@ -83,8 +94,8 @@ def require_all_findings(expectation: Expectation, report: Report) -> None:
     """Raises BadInput if the expectation's rule ran, and may have missed something."""
     if expectation.rule in _RULES_ABOUT_COLLECTIVES:
         require_all_collectives(expectation, report)
-    if expectation.rule == _OUT_OF_MEMORY:
-        _require_own_peak(report)
+    if expectation.rule == OUT_OF_MEMORY:
+        require_own_peak(report)
     types = [each.type for each in (*report.arguments, *report.results)]
     types += (type for each in report.collectives for type in each.results)
     if (dynamic := first_dynamic(types)) and _spares_small_tensors(str(expectation.rule)):
@@ -108,7 +119,7 @@ def require_one_meaning(expectation: Expectation, report: Report) -> None:
 
 
 def require_settled(tensors: Sequence[Tensor], dimensions: int, report: Report) -> None:
-    """Raises BadInput if the shardings only seem to be the one that is claimed."""
+    """Raises BadInput if the shardings that the report shows cannot decide a claim."""
     for each in tensors:
         if cause := report.unsettled_shardings.get(each.name):
             raise BadInput(f"{each.name} {cause}")
@@ -120,31 +131,39 @@ def require_settled(tensors: Sequence[Tensor], dimensions: int, report: Report) 
 
 
 def require_whole_range_under(limit: int, report: Report) -> None:
-    """Raises BadInput if XLA's figure may be over a limit that the estimate is under."""
+    """Raises BadInput if XLA's figure may be over the limit."""
     assert report.peak
     need = Need.of(report.peak)
     if report.peak.unknowns:
         raise BadInput(f"the peak may be higher than its estimate: {report.peak.unknowns[0]}")
     if need.most > limit:
+        size = need.describe(limit)
+        if need.likely > limit:
+            size = f"from {format_bytes(need.least + need.padding)} to {format_bytes(need.most)}"
         raise BadInput(
-            f"a device needs {need.describe(limit)}; raise the limit above that, or get XLA's own "
+            f"a device needs {size}; raise the limit above that, or get XLA's own "
             'figure with your `backend` and stage "optimized"'
         )
     if report.may_be_unpartitioned:
         raise BadInput(_MAY_BE_UNPARTITIONED)
     if report.is_backend_assumed and report.backend_dependent_ops:
         raise report.backend_dependent_ops[0].needs_backend()
-    _require_own_peak(report)
 
 
-def _require_own_peak(report: Report) -> None:
-    """Raises BadInput if the peak is the CPU's, and the claim may be about an accelerator."""
-    is_compiled = report.peak and not report.peak.is_estimate
-    if is_compiled and report.backend == "cpu" and (report.is_backend_assumed or report.hardware):
+def require_own_peak(report: Report) -> None:
+    """Raises BadInput if the peak is one compiler's, and the claim may be about another's."""
+    if not report.peak or report.peak.is_estimate:
+        return
+    if report.backend == "cpu" and (report.is_backend_assumed or report.hardware):
         raise BadInput(
             "at the stage optimized the peak is the CPU's, and an accelerator may need more; "
             'name its `backend`, or use stage "partitioned". For a CPU, set backend = "cpu" and '
             "no `hardware`"
+        )
+    if report.hardware and is_of_another_compiler(report.backend, load_hardware(report.hardware)):
+        raise BadInput(
+            f"at the stage optimized the peak is that of {report.backend}, and not of "
+            f'{report.hardware}; make that the `backend`, or use stage "partitioned"'
         )
 
 

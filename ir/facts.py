@@ -60,6 +60,8 @@ class Facts:
     may_have_dot_algorithms: bool = True
     stacked_partial_sums: tuple[str, ...] = ()
     """The unreduced arguments and results that JAX lowered with a leading dimension."""
+    follows_dropped_priorities: tuple[str, ...] = ()
+    """The arguments and results that Shardy sharded by priorities, which this XLA would drop."""
     compiler_log: str | None = None
     memory: dict[str, int] | None = None
     file: str | None = None

@@ -19,6 +19,9 @@ class CheckOptions:
     forbid_gather: tuple[str, ...] = option(
         (), "make gathering these arguments, over any axis or this one, an error", "GLOB[:AXIS]"
     )
+    local_kernel: tuple[str, ...] = option(
+        (), "vouch that these custom calls, or other dialects' ops, stay on their device", "GLOB"
+    )
     supported: str | None = option(None, "a TOML list of what your back end supports", "FILE")
     topology: str | None = option(None, "physical links, as v5p:2x2x2, 2x4 or torus:4x4", "SHAPE")
     plugin: tuple[str, ...] = option((), "load rules and passes from a Python file", "FILE")

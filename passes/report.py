@@ -15,6 +15,7 @@ from .backend_dependent_op import BackendDependentOp
 from .conditions import Amount, Condition, costliest_path
 from .finding import Finding
 from .footprint import MemoryPeak, Work, Workload
+from .opaque_kernel import OpaqueKernel
 from .step_time import StepTime
 
 SCHEMA = 1
@@ -100,6 +101,8 @@ class CallSite:
     """Whether it sends an operand for which the IR names no op."""
     is_combined: bool = False
     """Whether `scope` is only what is left of the names that XLA joined. Goldens record that."""
+    biases: tuple[str, ...] = ()
+    """Those of `arguments` that were only applied to the one row of activations that it sends."""
 
     @property
     def selected_as(self) -> tuple[Member, ...]:
@@ -286,6 +289,8 @@ class Report:
     """The arguments and results whose `sharding` proves nothing, each with the reason."""
     no_backward_pass: str | None = None
     """With `scopes`, why no op is known to be in a backward pass, if none is."""
+    opaque_kernels: tuple[OpaqueKernel, ...] = ()
+    """The kernels that may communicate unseen, less those that `local_kernel` names."""
 
     @property
     def caveats(self) -> list[str]:

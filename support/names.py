@@ -35,6 +35,10 @@ def matches(name: str | None, glob: str) -> bool:
     )
 
 
+def matches_whole(text: str, glob: str) -> bool:
+    return bool(_compiled(glob).fullmatch(text))
+
+
 def dotted(name: str) -> str:
     """Writes `params['mlp'][0]` as `params.mlp.0`."""
     return re.sub(r"""\[['"]?([^\]'"]*)['"]?\]""", r".\1", name)

@@ -5,6 +5,7 @@ import re
 
 from ...ir import bindings
 from ...ir.module import Module
+from ...ir.sharding import Sharding
 from ...support.release import release_numbers
 from ..jax_internals import NAMED_SHARDINGS, version
 
@@ -31,7 +32,17 @@ def with_note_on_priorities(file: Module, staged: Module) -> Module:
         f"XLA in JAX {version()} drops the priorities in this file's shardings, {effect}; "
         f"releases before {FIRST_WITH_NAMED_SHARDINGS} keep them"
     )
-    return staged.having(notes=(*staged.facts.notes, note))
+    propagated = () if went_through_xla else _left_to_propagation(file)
+    return staged.having(notes=(*staged.facts.notes, note), follows_dropped_priorities=propagated)
+
+
+def _left_to_propagation(file: Module) -> tuple[str, ...]:
+    """The names of the arguments and results whose shardings the file does not fix."""
+    return tuple(
+        port.name
+        for port in (*file.program.arguments, *file.program.results)
+        if not isinstance(port.annotation, Sharding) or port.annotation.is_open
+    )
 
 
 def _xla_drops_priorities() -> bool:

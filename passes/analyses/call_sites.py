@@ -1,5 +1,8 @@
 """Describes each place from which a collective runs: how often, and with which arguments."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from ...ir.collective import Collective
 from ...ir.graph import Op, Value
 from ...ir.program import Program
@@ -12,9 +15,10 @@ from .derived import DerivedArguments
 
 
 class CallSites:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, ops: Sequence[Op] = ()) -> None:
+        """Answers for `ops`: by default the collectives, with the unknown ones."""
         self._program = program
-        ops = [*program.collective_ops, *unknown_collective_ops(program)]
+        ops = ops or [*program.collective_ops, *unknown_collective_ops(program)]
         # Goldens record the first of the carried arguments; policies follow the derived ones.
         self._carried = CarriedArguments(program, ops)
         self._derived = DerivedArguments(program, ops)
@@ -43,9 +47,15 @@ class CallSites:
         if collective.kind == "all_gather":
             sent = self._names(derived)
             gathers = tuple(name for name in dict.fromkeys((*names, *sent)) if name in sent)
-            return self._site(op, attribution.place, names, gathers)
-        spread_out = [v for v in derived if (axes := self._axes_of(v)) is None or axes & crossed]
-        return self._site(op, attribution.place, names, self._names(spread_out))
+        else:
+            gathers = self._names(
+                [v for v in derived if (axes := self._axes_of(v)) is None or axes & crossed]
+            )
+        site = self._site(op, attribution.place, names, gathers)
+        others = [value for value in carried if value not in derived]
+        if others and self._derived.sends_a_row_of_activations(op):
+            return replace(site, biases=self._names(others))
+        return site
 
     def _site(
         self, op: Op, place: SourcePlace, arguments: tuple[str, ...], gathers: tuple[str, ...]

@@ -3,8 +3,8 @@
 Beyond what `carried.py` follows, a value is still a weight if it is computed from that weight,
 constants and small tables alone, and is not much smaller. With other operands too, it is the weight
 after an op that keeps its shape, a sum over a stack of weights, a choice of columns, a lookup in a
-codebook, and a kernel that unpacks it. A row of activations does not become the bias that is added
-to it, and a few elements of a weight are not that weight.
+codebook, a kernel that unpacks it, and a matmul with another weight. A row of activations does not
+become the bias that is added to it, and a few elements of a weight are not that weight.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,6 +16,7 @@ from ...ir.sharded_graph import ShardedGraph
 from ...ir.walks import ELEMENTWISE, LAYOUT, RESHARDS, is_matmul, sources, trace_back
 from .carried import CarriedArguments
 from .origins import Origins
+from .weight_products import WeightProducts, depends_on
 
 _SUMS = ("all_reduce", "reduce_scatter")
 # The other two can place a device's part among zeros, so that a sum gathers the parts.
@@ -38,7 +39,11 @@ class DerivedArguments(CarriedArguments):
         self._from_origins = from_origins
         self._fixed: dict[Value, bool] = {}
         self._activations: dict[Value, bool] = {}
+        self._products = WeightProducts(program) if from_origins else ()
         super().__init__(program, ops)
+
+    def sends_a_row_of_activations(self, op: Op) -> bool:
+        return all(_is_a_row(each) and self._is_activation(each) for each in self._sent_by(op))
 
     @cached_property
     def _origins(self) -> Origins:
@@ -49,12 +54,21 @@ class DerivedArguments(CarriedArguments):
         return [v for v in sent if not _finishes_reduction(op, v) or self._spreads_out(v)]
 
     def _spreads_out(self, summed: Value) -> bool:
-        """Whether it is a shard times a constant, and larger than the shard, as in a rotation."""
+        """Whether it is a shard times a constant or a weight, and is larger than the shard."""
         dot = trace_back(summed, _KEEP_PARTIAL_SUMS).op
         if dot is None or dot.kind != "dot_general" or not self._from_origins:
             return False
+        if self._is_larger_product(summed):
+            return True
         origins = [origin for origin in map(self._origins.of, dot.operands) if origin]
         return len(origins) == 1 and summed.type.elements > origins[0].type.elements
+
+    def _is_larger_product(self, summed: Value) -> bool:
+        """Whether it is a device's term of a weight that is made from smaller factors."""
+        dot = trace_back(summed, _KEEP_PARTIAL_SUMS).op
+        if dot is None or dot not in self._products:
+            return False
+        return any(each.type.elements < summed.type.elements for each in dot.operands[:2])
 
     def _made_from(self, value: Value) -> Sequence[Value]:
         operands = self._kept_operands(value)
@@ -72,13 +86,21 @@ class DerivedArguments(CarriedArguments):
                 carried = [*carried, *self._behind_masks(op)]
             if len(carried) > 1 and _is_a_row(value):
                 # With one row of activations, no broadcast tells the bias from them.
-                return [each for each in carried if self._is_activation(each)] or carried
+                rows = [each for each in carried if self._is_activation(each)]
+                return rows if rows and not _updates(op, rows) else carried
             return carried
+        if value.index == 0 and op in self._products:
+            most = _MUCH_SMALLER * value.type.elements
+            return [each for each in op.operands[:2] if each.type.elements <= most]
         match op.kind:
             case "slice":
                 return [] if _is_a_sample(op) else carried
             case "all_reduce" | "reduce_scatter":
-                return [each for each in carried if not _finishes_reduction(op, each)]
+                return [
+                    each
+                    for each in carried
+                    if not _finishes_reduction(op, each) or self._is_larger_product(each)
+                ]
             case "scatter":
                 return [*carried, op.operands[-1]] if self._only_places(op) else carried
             case "gather":
@@ -147,6 +169,18 @@ def _finishes_reduction(op: Op, operand: Value) -> bool:
     if first is None or first.kind != "dot_general":
         return first is not None and first.kind == "reduce"
     return not first.dot_sides or bool(first.dot_sides[0].contracting)
+
+
+def _updates(op: Op, activations: Sequence[Value]) -> bool:
+    """Whether it is `b - step` or `b + rate * step`, with a step that is computed from `b`."""
+    if op.kind not in ("add", "subtract") or len(activations) != 1:
+        return False
+    step = activations[0]
+    old = next(each for each in op.operands if each is not step)
+    scaling = trace_back(step, LAYOUT).op
+    is_scaled = scaling is not None and scaling.kind in ("multiply", "divide")
+    is_taken_away = op.kind == "subtract" and step is op.operands[1]
+    return (is_scaled or is_taken_away) and depends_on(step, {trace_back(old, LAYOUT)})
 
 
 def _is_a_row(value: Value) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ...ir.chips import TPUS
 from ...support.units import format_bytes
 from ..footprint import MemoryPeak
 from .hardware import Hardware
@@ -45,6 +46,12 @@ class Need:
         if padding * 100 >= self.likely > 0:
             text += f" with {format_bytes(padding)} of padding to the TPU's tiles"
         return text
+
+
+def is_of_another_compiler(backend: str | None, hardware: Hardware) -> bool:
+    """Whether the peak that `backend` compiles to says nothing of `hardware`."""
+    is_for_tpus = backend == "tpu" or backend in TPUS
+    return backend == "cpu" or (hardware.pads_to_tiles and not is_for_tpus)
 
 
 def beyond_the_pool(need: Need, hardware: Hardware) -> str | None:

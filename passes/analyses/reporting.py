@@ -33,6 +33,7 @@ from .host_transfers import host_transfers
 from .lint import lint
 from .members import with_members
 from .memory.peak import peak_of
+from .opaque_kernels import opaque_kernels
 from .sharding_origins import origins_of_collectives
 from .step_time import step_time
 from .unsettled_shardings import unsettled_shardings
@@ -118,6 +119,7 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         compiler_options=tuple(sorted(module.facts.stated_options)),
         unsettled_shardings=unsettled_shardings(module),
         no_backward_pass=_why_no_backward_pass(module) if options.scopes else None,
+        opaque_kernels=opaque_kernels(program, options),
     )
 
 

@@ -9,6 +9,10 @@ _STACKED = (
     "is unreduced, and this release of JAX shows its partial sums as a leading dimension; "
     "reduce it, or leave it out of the claim"
 )
+_PRIORITIES = (
+    "is sharded by priorities that this release of JAX drops in a real compile; use stage "
+    '"partitioned", or keep them with XLA_FLAGS=--xla_enable_hlo_sharding_v3=false'
+)
 
 
 def unsettled_shardings(module: Module) -> dict[str, str]:
@@ -16,6 +20,7 @@ def unsettled_shardings(module: Module) -> dict[str, str]:
     program = module.program
     ports = (*program.arguments, *program.results) if program.stage == "lowered" else ()
     found = {port.name: _OPEN for port in ports if _is_open(port)}
+    found |= dict.fromkeys(module.facts.follows_dropped_priorities, _PRIORITIES)
     return found | dict.fromkeys(module.facts.stacked_partial_sums, _STACKED)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...ir.program import Program
 from ...support.units import format_bytes
-from ..analyses.fit import Need, beyond_the_pool
+from ..analyses.fit import Need, beyond_the_pool, is_of_another_compiler
 from ..analyses.hardware import Hardware, load_hardware
 from ..analyses.memory.peak import peak_of
 from ..base import PerDeviceRule
@@ -43,6 +43,11 @@ class OutOfMemory(PerDeviceRule):
         if hardware.usable_bytes is None:
             return f"{self.hardware} has no memory_bytes"
         peak = peak_of(program, hardware)
+        if peak and not peak.is_estimate and is_of_another_compiler(program.backend, hardware):
+            return (
+                f"the peak at the stage optimized is that of {program.backend}, and not of "
+                f"{self.hardware}; use its --backend, or the stage partitioned"
+            )
         if peak and peak.unknowns and Need.of(peak).most <= hardware.usable_bytes:
             return peak.unknowns[0]
         return super().why_not(program)

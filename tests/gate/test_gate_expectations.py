@@ -111,6 +111,8 @@ def test_no_collectives_at_all():
         (sample(peak=MemoryPeak(1, {}), may_be_unpartitioned=True), {"max_memory": 9}, "may not"),
         (replace(COMPILED, is_backend_assumed=True), {"max_memory": "3 GiB"}, "the CPU's"),
         (replace(COMPILED, hardware="v5p"), {"max_memory": "3 GiB"}, "the CPU's"),
+        (replace(COMPILED, hardware="v5p"), {"max_memory": "1 GiB"}, "the CPU's"),
+        (replace(COMPILED, backend="h100", hardware="v5p"), {"max_memory": "3 GiB"}, "not of v5p"),
         (
             replace(COMPILED, hardware="v5p", rules=["out-of-memory"]),
             {"rule": "out-of-memory", "count": 0},

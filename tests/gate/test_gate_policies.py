@@ -106,6 +106,9 @@ def test_partial_sums_never_pass_for_shards():
     for selector in ({"argument": "sums"}, {"result": report.results[1].name}):
         with pytest.raises((AssertionError, shardcheck.BadInput), match="unreduced"):
             report.expect(**selector, sharding=["x"])
+    if "sums" in report.unsettled_shardings:
+        with pytest.raises(shardcheck.BadInput, match="leading dimension"):
+            report.expect(argument="sums", sharding=[])
 
 
 def test_one_row_of_activations_is_not_its_bias():
@@ -120,3 +123,31 @@ def test_an_input_times_closed_over_weights_is_no_gathered_argument():
     function = edits.manual(lambda x: gathered.gather_rows(x @ weight) @ weight)
     report = shardcheck.analyze(function, edits.array((512, 64), "x"), min_bytes=1, backend="cpu")
     report.expect(kind="all_gather", count=1).expect(rule="argument-gathered", count=0)
+
+
+def test_a_bias_does_not_select_one_row_of_activations():
+    function = jax.jit(lambda x, k, b: edits.replicate(x @ k + b))
+    args = edits.array((1, 64)), edits.array((64, 64), None, "x"), edits.array((1, 64), None, "x")
+    report = shardcheck.analyze(function, *args, backend="cpu")
+    report.expect(count=1).expect(argument="b", count=0)
+
+
+def test_random_bits_that_may_be_fused_leave_a_limit_on_memory_unchecked():
+    function = jax.jit(lambda x: x + jax.random.bits(jax.random.key(0, impl="rbg"), x.shape))
+    x = edits.array((1024, 1024), "x", dtype=jnp.float32)
+    report = shardcheck.analyze(function, x, backend="cpu")
+    with pytest.raises(shardcheck.BadInput, match="needs from"):
+        report.expect(max_memory="2 MiB")
+    with pytest.raises(AssertionError, match="too much"):
+        report.expect(max_memory="512 KiB")
+
+
+def test_a_limit_on_memory_allows_for_a_copy_of_what_a_branch_returns():
+    def step(a, b, swaps):
+        return jax.lax.cond(swaps, lambda: (b, a + b), lambda: (a, b))
+
+    x = edits.array((2048, 1024), "x", dtype=jnp.float32)
+    report = shardcheck.analyze(jax.jit(step, donate_argnums=(0, 1)), x, x, True, backend="cpu")
+    # XLA's GPU compiler keeps three arrays of 1 MiB.
+    with pytest.raises(shardcheck.BadInput, match="up to"):
+        report.expect(max_memory="2900 KiB")

@@ -4,6 +4,7 @@ import argparse
 
 from ...gate.checking import unjudged_policies
 from ...gate.lint_defaults import lint_defaults
+from ...gate.uncheckable import OUT_OF_MEMORY, require_own_peak
 from ...lowering.files.failures import raise_if_any
 from ...lowering.resolving import resolve
 from ...passes.finding import Finding
@@ -56,6 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         for report in reports:
             if unjudged := unjudged_policies(checks, report):
                 raise BadInput(unjudged.summary)
+            if OUT_OF_MEMORY in report.rules_not_run:
+                require_own_peak(report)
     return int(any(finding.severity != "note" for finding in findings))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
-from ....ir.graph import Value
+from ....ir.graph import COLLECTIVE_KINDS, Value
 from ....ir.program import Program
 from ....ir.walks import MAY_BE_MATMULS, trace_back
 from ....support.names import fold
@@ -18,6 +18,7 @@ from .copies import REARRANGE
 from .curve import bytes_in_use, sampled
 from .fusion import fused_entry
 from .liveness import Timeline
+from .op_kinds import ELEMENTWISE
 from .opaque import unknown_memory
 from .tiles import padding_at_peak
 
@@ -29,6 +30,9 @@ _SCHEDULER_SHARE = 0.8
 """Of a GPU's memory, in XLA's `GetSchedulerMemoryLimit`."""
 _MOST_TOO_HIGH, _MOST_TOO_LOW = 1 - 1 / 1.25, 1 / 0.75 - 1
 """An error of a quarter of XLA's figure, as shares of the estimate. See docs/memory.md."""
+_MAY_COPY = (*COLLECTIVE_KINDS, "case", "sort")
+_SMALL_BUFFERS = 1 / 64
+"""Room for the indices and flags that XLA adds, as a share of an array."""
 _USE_WEIGHTS = (*MAY_BE_MATMULS, "gather")
 _STACKING = frozenset({"reshape", "broadcast_in_dim", "bitcast", "copy"})
 
@@ -103,8 +107,12 @@ def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
     sizes = [each.bytes for each in timeline.buffers if not each.is_on_host]
     largest = max((*sizes, *(value.type.bytes for value in values)), default=0)
     higher_by = min(estimated + largest, int(total * _MOST_TOO_LOW))
+    # In a small program, one such copy can be more than that share.
+    copied = _largest_copy(program)
+    higher_by = max(higher_by, copied + int(copied * _SMALL_BUFFERS))
     if possible := timeline.possible.values():
         higher_by += max(bytes_in_use([*device_buffers, *possible], timeline.now)) - estimated
+    fusible = sum(each.bytes for each in on_device if _may_be_fused_away(each.value))
     return MemoryPeak(
         bytes=total,
         by_category=by_category,
@@ -112,11 +120,26 @@ def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
         alive=_largest(alive),
         unknowns=unknown_memory(program),
         curve=sampled(in_use, timeline.ops, throughout=total - estimated),
-        may_be_lower_by=min(estimated, int(total * _MOST_TOO_HIGH)),
+        may_be_lower_by=min(estimated, fusible + int((total - fusible) * _MOST_TOO_HIGH)),
         may_be_higher_by=max(higher_by, fused_entry(program).may_store),
         tile_padding_bytes=padding,
         most_tile_padding_bytes=most_padding,
     )
+
+
+def _largest_copy(program: Program) -> int:
+    """The bytes of the largest result that XLA may need a second buffer for."""
+    ops = program.ops_of(_MAY_COPY)
+    return max((value.type.bytes for op in ops for value in op.results), default=0)
+
+
+def _may_be_fused_away(value: Value) -> bool:
+    """XLA may make `rbg` bits inside their user, and all of a branch's updates in one kernel."""
+    op, owner = value.op, value.body.owner
+    if op is None:
+        return False
+    is_in_branch = owner is not None and owner.kind == "case"
+    return op.kind == "rng_bit_generator" or (is_in_branch and op.kind in ELEMENTWISE)
 
 
 def _parts_of_total(peak: MemoryPeak, total: int) -> dict[Category, int]:

@@ -206,6 +206,9 @@ def test_a_release_that_drops_priorities_says_so(workers, file):
       return %0 : tensor<64x32xf32>
     }"""
     found = report(workers, file(MESH + text))
-    is_dropped = found.results != report(workers, file(MESH + text), stage="propagated").results
+    propagated = report(workers, file(MESH + text), stage="propagated")
+    is_dropped = found.results != propagated.results
+    assert (propagated.results[0].name in propagated.unsettled_shardings) == is_dropped
+    assert not found.unsettled_shardings
     assert is_dropped == (release_numbers(JAX) >= (0, 11, 2))
     assert any("drops the priorities" in note for note in found.notes) == is_dropped

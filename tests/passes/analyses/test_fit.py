@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import pytest
+from harness import run
 
 from shardcheck import analyze
 from shardcheck.ir.types import TensorType
@@ -97,3 +98,18 @@ def test_a_step_beyond_the_pool_is_a_warning(tmp_path):
 def test_mistakes_in_a_hardware_file(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):
         load_hardware(hardware_file(tmp_path, text))
+
+
+def test_the_figure_of_the_cpu_is_not_judged_against_an_accelerator():
+    options = {"hardware": "h100", "stage": "optimized"}
+    with pytest.raises(BadInput, match="that of cpu, and not of h100"):
+        analyze(jax.jit(jnp.sin), jnp.ones(4), select="out-of-memory", **options)
+
+
+@pytest.mark.slow
+def test_lint_does_not_pass_a_step_whose_memory_it_could_not_judge(tmp_path):
+    file = tmp_path / "sine.mlir"
+    file.write_text(jax.jit(jnp.sin).lower(jnp.ones(4)).as_text())
+    lint = "shardcheck", "lint", str(file), "--stage", "optimized", "--hardware", "h100"
+    assert run(*lint).returncode == 2
+    assert run(*lint, "--ignore", "out-of-memory").returncode == 0

@@ -284,6 +284,7 @@ def test_the_range_covers_buffers_that_the_estimate_lacks(workers, program):
     compiled = json.loads((PROGRAMS / "development_range.json").read_text())[target]
     found = report(workers, target, folder=PROGRAMS).peak
     assert compiled <= found.bytes + found.may_be_higher_by < 2 * compiled
+    assert found.bytes - found.may_be_lower_by <= compiled
 
 
 def test_the_range_covers_a_masked_copy_for_each_group_of_a_ragged_matmul(workers, tmp_path):
