@@ -25,6 +25,8 @@ _LONGEST_FACTOR = 128
 """The most values that a factor is made through. Activations are made through many more."""
 _SEARCHED_USES = 32
 _NOT_PYTREES = ("args", "kwargs")
+_EQUINOX_GROUPS = ("dynamic_donate", "dynamic_nodonate")
+"""`filter_jit` flattens the model and the batch into these."""
 
 
 class WeightProducts:
@@ -79,7 +81,7 @@ class WeightProducts:
         root, *keys = plain(self._names[argument]).split(".")
         if root in _NOT_PYTREES and keys:
             root, keys = f"{root}.{keys[0]}", keys[1:]
-        return root if keys else None
+        return root if keys and root not in _EQUINOX_GROUPS else None
 
     def _takes_as_weight(self, user: Op, value: Value, product: Op, arguments: set[Value]) -> bool:
         """Whether `user` multiplies `value`, which comes of `product`, with the batch."""
