@@ -15,6 +15,7 @@ import numpy as np
 from ..ir.graph import Value
 from .dtypes import Host
 from .gaps import MASK, size_of
+from .memory import check_fits
 
 SAME = 1e-9
 """Relative."""
@@ -26,6 +27,7 @@ _FACTORS = np.array([1, 3, 5, 7, 1 / 3, 1 / 5, 1 / 7])
 _LEAST_SURPRISE = 16
 """Equal numbers count if chance would give them less often than once in e to this power."""
 _BITS_OF_PLAIN_NUMBERS = 20
+_BYTES_TO_SORT_ONE = 64
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Counterparts:
         distinct = [np.unique(values[each][_is_telling(values[each])]) for each in self._values]
         self._distinct = dict(zip(self._values, distinct, strict=True))
         self._sizes = np.array([len(each) for each in distinct], int)
+        check_fits(int(self._sizes.sum()) * _BYTES_TO_SORT_ONE, lambda _: "Use smaller shapes.")
         numbers = np.concatenate([np.zeros(0), *distinct])
         order = np.argsort(_mantissas(numbers))
         self._numbers = numbers[order]

@@ -4,7 +4,7 @@ from ..lowering.targets import Function, Model, Script
 from ..lowering.tracing import configure_jax
 from .functions import verify_function, verify_script
 from .generate import verify_generation
-from .models import verify_model
+from .models import confirmed_in_float32, verify_model
 from .references import save_outputs
 from .transfers import verify_no_transfers
 from .verdict import Verdict, VerifyOptions
@@ -20,8 +20,14 @@ def verify(target: Model | Function | Script, options: VerifyOptions) -> Verdict
         verdict, outputs = verify_script(target, options)
     elif options.prompt is None:
         verdict, outputs = verify_model(target, options)
+        verdict = confirmed_in_float32(verdict, target, options, _verdict_on_model)
     else:
-        return verify_generation(target, options)
+        verdict = verify_generation(target, options)
+        return confirmed_in_float32(verdict, target, options, verify_generation)
     if options.save and verdict.passed:
         save_outputs(options.save, outputs)
     return verdict
+
+
+def _verdict_on_model(target: Model, options: VerifyOptions) -> Verdict:
+    return verify_model(target, options)[0]

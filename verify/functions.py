@@ -38,6 +38,7 @@ from .precision import (
     precision_as_written,
     precision_by_reference,
 )
+from .reference_cases import may_clip, with_padding_of
 from .reference_ranges import within_reach_of
 from .references import (
     OtherOutputs,
@@ -51,11 +52,13 @@ from .references import (
     with_saved_values,
 )
 from .running import ComparedProgram, Jitted, piped
+from .saved_program import program_to_save, saved_program
 from .trials import Conclusion, Results, Trial
 from .unsharded import ONE_DEVICE, has_shard_map, is_wholly_manual, unsharded
 from .untraced import (
     check_updates_show,
     extremes_as_written,
+    extremes_in_double,
     growing_rounding,
     narrowing_beside_values,
 )
@@ -65,11 +68,11 @@ from .wide.variant import Variant
 
 _SMALLER = "Verify it with smaller shapes."
 _MOST_NAMES_SHOWN = 5
-_IMMUTABLE = re.compile("JAX arrays are immutable|destination is read-only")
+_IMMUTABLE = re.compile("JAX arrays are immutable|(destination|array) is read-only")
 
 
 def verify_function(target: Function, options: VerifyOptions) -> tuple[Verdict, list[Output]]:
-    """Returns the verdict, and what `--save` writes: the outputs and the seeded arguments."""
+    """Returns the verdict, and what `--save` writes: outputs, seeded arguments and program."""
     return _verify_program(load_program(target.name, target.options.param), target, options)
 
 
@@ -114,6 +117,8 @@ class _Verification:
         reference = options.reference
         self._saved = None
         self._why_not_widened: str | None = None
+        self._compared_in_double = 0
+        self._may_clip = False
         self._has_nothing_to_compare = options.replicas_only or (
             not (reference or self._is_piped) and is_wholly_manual(written.module)
         )
@@ -121,6 +126,11 @@ class _Verification:
         if reference and is_saved(reference):
             self._saved = saved_outputs(reference, jitted.names)
             arguments = with_saved_values(reference, arguments)
+            inputs = [each.saved if each.given is None else each.given for each in arguments]
+            try:
+                self._reference = saved_program(reference, inputs, jitted.names)
+            except BadInput as error:
+                self._why_not_widened = str(error)
         elif reference:
             zeros = [np.zeros(each.shape, each.dtype) for each in arguments]
             self._reference = traced(reference, *jitted.arguments(zeros))
@@ -137,7 +147,10 @@ class _Verification:
             for argument, (first, second) in zip(arguments, domains, strict=True)
         ]
         if reference and self._saved is None and self._reference is None:
-            self._arguments = within_reach_of(self._called, self._arguments, options.seed)
+            seed, tested = options.seed, [each.padding for each in written.domains]
+            within_reach = within_reach_of(self._called, self._arguments, seed)
+            self._arguments = with_padding_of(self._called, within_reach, tested, seed)
+            self._may_clip = may_clip(self._called, self._seeding().values(Draw(seed)))
 
     def result(self) -> tuple[Verdict, list[Output]]:
         if self._has_nothing_to_compare:
@@ -157,6 +170,9 @@ class _Verification:
             )
         notes = tuple(self._notes(trial.draw, is_widened=is_widened))
         arrays = [*trial.results.outputs, *seeded_arguments(self._arguments, trial.inputs)]
+        # After a pass, a reference vouches only for what the pass made of the program.
+        if self._options.save and not (self._is_piped and self._options.reference):
+            arrays += program_to_save(self._jitted.side, trial.inputs)
         return replace(verdict, notes=notes), arrays
 
     def _replicas(self) -> Conclusion:
@@ -186,16 +202,18 @@ class _Verification:
 
     def _values(self) -> tuple[Conclusion, bool]:
         """Also returns whether double precision decided."""
-        first = self._in_double_precision()
+        first, seed = self._in_double_precision(), self._options.seed
         if first is None:
             experiment = self._as_written(is_second_opinion=False)
-            only = experiment.conclude(self._options.seed)
-            if only.verdict.passed and self._reference is None and self._options.tolerance is None:
+            only = experiment.conclude(seed)
+            is_untraced = self._reference is None or self._saved is not None
+            if only.verdict.passed and is_untraced and self._options.tolerance is None:
                 only = self._beyond_the_types(only.trial, experiment.precisions) or only
             return only, False
         if not first.verdict.passed:
             return first, True
-        second = self._as_written(is_second_opinion=True).conclude(self._options.seed)
+        # Saved outputs also show a fault of this compiler, which the saved program would share.
+        second = self._as_written(is_second_opinion=self._saved is None).conclude(seed)
         if not second.verdict.passed:
             return second, False
         return Conclusion(first.verdict, second.trial), True
@@ -207,8 +225,12 @@ class _Verification:
         subject, against, compared = self._subject, self._against, set[int]()
         failure = narrowing_beside_values(subject, trial, against)
         if not failure and self._saved is None:
-            failure, compared = compare_in_double(subject, self._called_on_host, trial, against)
-            failure = failure or self._on_small_inputs(trial)
+            failure, places, smooth = compare_in_double(
+                subject, self._called_on_host, trial, against
+            )
+            compared.update(places)
+            self._compared_in_double = len(places)
+            failure = failure or self._on_unusual_inputs(trial, smooth)
             failure = failure or growing_rounding(subject, trial, against, sorted(compared))
         if not failure:
             # What is only handed on, as frozen weights are, has no change to show.
@@ -216,16 +238,23 @@ class _Verification:
             check_updates_show(trial, precisions, compared)
         return failure
 
-    def _on_small_inputs(self, first: Trial) -> Conclusion | None:
-        """Compares with a NumPy reference where an epsilon matters."""
-        for extreme in (each for each in self._extremes() if each.gain < 1):
+    def _on_unusual_inputs(self, first: Trial, smooth: frozenset[int]) -> Conclusion | None:
+        """Compares with a NumPy reference where an epsilon, a limit or padding matters."""
+        subject, reference = self._subject, self._called_on_host
+        for extreme in extremes_in_double(self._extremes(), subject):
             draw = replace(first.draw, extreme=extreme)
             inputs = self._seeding().values(draw)
-            results = Results(self._outputs(inputs), self._called(inputs))
-            if not results.overflowed():
-                trial = Trial(draw, first.variant, inputs, results)
-                reference = self._called_on_host
-                return compare_in_double(self._subject, reference, trial, self._against)[0]
+            try:
+                results = Results(self._outputs(inputs), self._called(inputs))
+            except BadInput:
+                continue  # The reference says that such inputs never occur.
+            if results.overflowed():
+                continue
+            trial = Trial(draw, first.variant, inputs, results)
+            if failure := compare_in_double(
+                subject, reference, trial, self._against, smooth
+            ).failure:
+                return failure
         return None
 
     def _called(self, inputs: Sequence[Host]) -> list[Host]:
@@ -250,8 +279,8 @@ class _Verification:
         except (BadInput, CompilerFailure) as error:
             self._why_not_widened = str(error)
             return None
-        seed = self._options.seed
-        return comparison.conclude(self._arguments, self._devices, self._extremes(), seed)
+        arguments = [replace(each, saved=None) for each in self._arguments]
+        return comparison.conclude(arguments, self._devices, self._extremes(), self._options.seed)
 
     def _as_written(self, *, is_second_opinion: bool) -> Experiment:
         precisions: list[Precision | None] = []
@@ -280,7 +309,9 @@ class _Verification:
     def _extremes(self) -> list[Extreme]:
         if not (self._options.reference or self._is_piped):
             return []  # Both sides have the same limits and constants.
-        return extremes_for(self._paths, self._arguments, spares_weights=True)
+        clipping = Path(has_limits=self._may_clip)
+        paths = [(ours, theirs | clipping) for ours, theirs in self._paths]
+        return extremes_for(paths, self._arguments, spares_weights=True)
 
     def _seeding(self) -> Seeding:
         return Seeding(self._arguments, self._devices)
@@ -319,6 +350,9 @@ class _Verification:
         has_floats = any(is_float(each.dtype) for each in self._arguments)
         if is_widened and has_floats:
             yield "values were compared in double precision"
+        if count := self._compared_in_double:
+            outputs = len(self._jitted.names)
+            yield f"{count} of {outputs} outputs were also compared in double precision"
         if self._has_nothing_to_compare:
             return
         if not self._options.reference and has_shard_map(self._jitted.side.module):

@@ -2,7 +2,7 @@
 """Verifies a model's step against the same decoder on one device, with no plan at all."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 from ..lowering.models.build import build_step
 from ..lowering.models.config import ModelConfig
 from ..lowering.models.layout import Layout
-from ..lowering.models.planning import on_one_device, plan_layout
+from ..lowering.models.planning import DTYPES, on_one_device, plan_layout
 from ..lowering.models.sources import HUB_PREFIX, model_file
 from ..lowering.options import CompileOptions, ModelOptions
 from ..lowering.targets import Model
@@ -36,6 +36,7 @@ from .verdict import Verdict, VerifyOptions
 
 _MATMULS_IN_A_ROW = 6
 """In one layer's forward pass."""
+_ONLY_16_BITS = " --dtype bf16 --tolerance 0.06"
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def runnable_step(
         )
 
     def remedy(available: int) -> str:
-        for flag, smaller in (("", model), (" --dtype bf16", replace(model, dtype="bf16"))):
+        for flag, smaller in (("", model), (_ONLY_16_BITS, replace(model, dtype="bf16"))):
             one, full = (_least_bytes(layout(replace(smaller, layers=n))) for n in (1, layers))
             if one <= available:
                 fitting = 1 + (available - one) * (layers - 1) // max(full - one, 1)
@@ -155,6 +156,23 @@ def verify_model(target: Model, options: VerifyOptions) -> tuple[Verdict, list[O
     if not verdict.passed and target.config.experts and layout.dtype != "float32":
         notes.append("in 16 bits, rounding can send a token to another expert; try --dtype f32")
     return replace(verdict, notes=tuple(notes)), outputs
+
+
+def confirmed_in_float32(
+    verdict: Verdict,
+    target: Model,
+    options: VerifyOptions,
+    check: Callable[[Model, VerifyOptions], Verdict],
+) -> Verdict:
+    """Checks a 16-bit model that passed again in float32, where rounding hides no fault."""
+    is_narrow = DTYPES[target.model.dtype or "f32"] != "float32"
+    if not (verdict.passed and is_narrow and options.tolerance is None):
+        return verdict
+    model, compiling = replace(target.model, dtype="f32"), replace(target.options, pipeline=())
+    wide = check(replace(target, model=model, options=compiling), replace(options, reference=None))
+    if wide.passed:
+        return replace(verdict, notes=(*verdict.notes, f"in float32 too, {wide.summary}"))
+    return replace(wide, notes=(*wide.notes, "in 16 bits, rounding hides this difference"))
 
 
 def _subject(step: RunnableStep, options: VerifyOptions) -> ComparedProgram:

@@ -6,9 +6,10 @@ called on doubles, and counts for each output that it then gives as a smooth fun
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,8 @@ from .wide.variant import Variant
 
 # Five points this far apart span a step of bfloat16.
 _STEP = BFLOAT16 / 4
+# These span a few steps of float32, and hardly ever the corner of a clip.
+_FINE_STEP = 4 * SINGLE
 _FOURTH_DIFFERENCE = {-2: 1, -1: -4, 0: 6, 1: -4, 2: 1}
 _MOST_ROUNDING = 0.1
 _TIMES_THE_ROUGHNESS = 4
@@ -35,22 +38,39 @@ _TIMES_THE_ROUGHNESS = 4
 Reference = Callable[[Sequence[Host]], list[Host]]
 
 
-def compare_in_double(
-    subject: ComparedProgram, reference: Reference, written: Trial, against: str
-) -> tuple[Conclusion | None, set[int]]:
-    """Returns a failure, if there is one, and the places of the outputs that were compared.
+class InDoubleResult(NamedTuple):
+    failure: Conclusion | None = None
+    compared: frozenset[int] = frozenset()
+    """The places of the outputs that were compared."""
+    smooth: frozenset[int] = frozenset()
+    """Those of them in which the reference showed no rounding beyond float32's."""
 
-    `written` is a trial that passed in the types as written.
-    """
-    inputs = stirred(written.inputs)
+
+def compare_in_double(
+    subject: ComparedProgram,
+    reference: Reference,
+    written: Trial,
+    against: str,
+    smooth: Collection[int] = (),
+) -> InDoubleResult:
+    """`written` is a trial in the types as written. `smooth` is known from an earlier one."""
+    inputs, as_written = stirred(written.inputs), written.results.expected
+    roughness = _roughness(reference, inputs, as_written, _STEP)
+    if smooth:
+        fine = _roughness(reference, inputs, as_written, _FINE_STEP)
+        roughness |= {
+            at: min(each, fine[at]) for at, each in roughness.items() if at in smooth and at in fine
+        }
     precisions = {
         place: precision
-        for place, roughness in _roughness(reference, inputs, written.results.expected).items()
-        if (precision := _precision(subject.paths[place], roughness))
+        for place, each in roughness.items()
+        if (precision := _precision(subject.paths[place], each))
     }
-    places = set(precisions)
+    places = frozenset(precisions)
     if not places:
-        return None, places
+        return InDoubleResult()
+    least = tolerance_of(SINGLE, 0)
+    found_smooth = frozenset(at for at in places if precisions[at].tolerance <= least)
     rewritten, expected = cache(subject.rewritten), reference(inputs)
     experiment = Experiment(
         Seeding([Argument(each.shape, each.dtype, given=each) for each in inputs], 1),
@@ -64,23 +84,26 @@ def compare_in_double(
     )
     constants = adjustable({each for at in places for each in subject.paths[at].constants}, ())
     failures: list[Conclusion] = []
+    # The reference may round a table or an integer as the program does, which no step reveals.
+    variants = [Variant(), Variant(rounds_from=HALF, rounds_only_tables=True)]
+    if any(subject.paths[place].counting for place in places):
+        variants.append(Variant(rounds_from=HALF, rounds_only_integers=True))
     try:
-        # The reference may round a table that the program computes and then rounds.
-        for variant in (Variant(), Variant(rounds_from=HALF, rounds_only_tables=True)):
+        for variant in variants:
             reading = replace(experiment, variant=variant)
             verdict, trial = conclude_with_fitted_constants(reading, constants, written.draw.seed)
             if verdict.passed:
-                return None, places
+                return InDoubleResult(None, places, found_smooth)
             failures.append(Conclusion(verdict, trial._replace(draw=written.draw)))
     except (BadInput, CompilerFailure):
-        return None, set()
-    return failures[0], places
+        return InDoubleResult()
+    return InDoubleResult(failures[0], places, found_smooth)
 
 
 def _can_be_widened(path: Path) -> bool:
     coarse = [each for each in path.constants if each.epsilon > SINGLE and each.is_rounded]
     can_be_fitted = len(coarse) <= MOST_CONSTANTS and not any(each.elements for each in coarse)
-    return can_be_fitted and not (path.reads_bits or path.fixed or path.quantised or path.counting)
+    return can_be_fitted and not (path.reads_bits or path.fixed or path.quantised)
 
 
 def _precision(path: Path, roughness: float) -> Precision | None:
@@ -94,7 +117,7 @@ def _precision(path: Path, roughness: float) -> Precision | None:
 
 
 def _roughness(
-    reference: Reference, inputs: Sequence[Host], as_written: Sequence[Host]
+    reference: Reference, inputs: Sequence[Host], as_written: Sequence[Host], step: float
 ) -> dict[int, float]:
     """Returns how much each output jumps as the inputs move along a line, as rounding makes it."""
     random = np.random.default_rng(0)
@@ -102,7 +125,7 @@ def _roughness(
 
     def moved(steps: int) -> list[Host]:
         pairs = zip(inputs, slopes, strict=True)
-        return [x * (1 + steps * _STEP * by) if is_float(x.dtype) else x for x, by in pairs]
+        return [x * (1 + steps * step * by) if is_float(x.dtype) else x for x, by in pairs]
 
     try:
         runs = {steps: reference(moved(steps)) for steps in _FOURTH_DIFFERENCE}

@@ -24,6 +24,7 @@ from .verdict import Failure, Verdict
 
 _MOST_NAMES_SHOWN = 4
 _SEEDED = "seeded_argument_"
+SAVED_PROGRAM = "saved_program_ir"
 
 
 class OtherOutputs(Exception):
@@ -123,7 +124,7 @@ def seeded_arguments(arguments: Sequence[Argument], inputs: Sequence[Host]) -> l
 
 def with_saved_values(path: str, arguments: Sequence[Argument]) -> list[Argument]:
     """Gives abstract arguments the values that the saved outputs were computed from."""
-    arrays, found = _arrays_in(path), list(arguments)
+    arrays, found = arrays_in(path), list(arguments)
     for place, argument in enumerate(arguments):
         if argument.given is not None or (values := arrays.get(f"{_SEEDED}{place}")) is None:
             continue
@@ -136,7 +137,7 @@ def with_saved_values(path: str, arguments: Sequence[Argument]) -> list[Argument
     return found
 
 
-def _arrays_in(path: str) -> dict[str, Host]:
+def arrays_in(path: str) -> dict[str, Host]:
     try:
         with Path(path).open("rb") as file:
             saved: Any = np.load(file, allow_pickle=False)
@@ -147,7 +148,8 @@ def _arrays_in(path: str) -> dict[str, Host]:
 
 def saved_outputs(path: str, names: Sequence[str]) -> list[Host]:
     """Reads arrays by name or, if the file or the program gives them no names, in order."""
-    arrays = {name: each for name, each in _arrays_in(path).items() if not name.startswith(_SEEDED)}
+    others = (_SEEDED, SAVED_PROGRAM)
+    arrays = {name: each for name, each in arrays_in(path).items() if not name.startswith(others)}
     values = _numeric(list(arrays.values()), path)
     is_unnamed = all(re.fullmatch(r"arr_\d+", name) for name in arrays)
     is_tuple = all(re.fullmatch(r"result(\[\d+\])*", name) for name in names)

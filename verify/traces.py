@@ -15,7 +15,7 @@ from .dtypes import Host, is_float, numpy_dtype
 from .execution import Runnable, without_shardy_collectives
 from .flow import inputs_of, is_move
 from .probes import MOST_ELEMENTS, returning
-from .unrolling import unrolled
+from .unrolling import original_of, unrolled
 from .unsharded import has_shard_map, without_prints
 from .wide.variant import Variant
 from .wide.widening import WIDER
@@ -44,18 +44,28 @@ class Computation:
 class Trace:
     """A computation with its loops unrolled. The graph has the types as they were written."""
 
-    def __init__(self, computation: Computation, *, is_partitioned: bool = False) -> None:
-        """A program with a `shard_map` is partitioned in any case, to reach the values inside."""
+    def __init__(
+        self, computation: Computation, *, is_partitioned: bool = False, in_full: bool = False
+    ) -> None:
+        """A program with a `shard_map` is partitioned in any case, to reach the values inside.
+
+        Large values and the later trips of long loops are kept only with `in_full`.
+        """
         self._computation, module = computation, without_prints(computation.module)
         if not module.program.is_per_device and (is_partitioned or has_shard_map(module)):
             if module.program.stage == "explicit":
                 module = without_shardy_collectives(module)
             module = at_stage(module, replace(computation.options, stage="partitioned"))
-        module = unrolled(replace(module, content=as_mlir(module)))
+        module = unrolled(replace(module, content=as_mlir(module)), in_full=in_full)
         self.program = program = module.program
         self.results = [program.results[place].value for place in computation.results]
         self.ops = ops_before(self.results)
-        self._returned = list(dict.fromkeys([*self.results, *self._small_floats()]))
+        self.inner_ops = [each for op in self.ops for body in op.bodies for each in body.walk()]
+        """Those that are still inside a loop or a branch, whose values are not kept."""
+        floats = _computed_floats(self.ops)
+        kept = floats if in_full else self._smallest(floats)
+        self._returned = list(dict.fromkeys([*self.results, *kept]))
+        self.lacks_values = bool(set(floats).difference(self._returned))
         arguments = [port.value for port in program.arguments]
         natives = [v.op.native.results[v.index] if v.op else v.index for v in self._returned]
         self._module, self._arguments = returning(module, natives), arguments
@@ -78,14 +88,23 @@ class Trace:
         pieces = [*arguments, *runnable.run(arguments)]
         return dict(zip([*self._arguments, *self._returned], pieces, strict=True))
 
-    def _small_floats(self) -> Iterable[Value]:
-        """Yields as many as there is room for. What is only moved has no new numbers."""
-        computing = (op for op in self.ops if op.kind != "constant" and not is_move(op))
-        floats = [v for op in computing for v in op.results if is_real(v)]
+    def with_copies(self, ops: Iterable[Op]) -> list[Op]:
+        """Returns some ops, with those that take their place on the other trips of a loop."""
+        originals = set(map(original_of, ops))
+        return [op for op in (*self.ops, *self.inner_ops) if original_of(op) in originals]
+
+    def _smallest(self, floats: Iterable[Value]) -> Iterable[Value]:
+        """Yields as many as there is room for."""
         room = MOST_ELEMENTS // (self.program.devices if self.program.is_per_device else 1)
         for value in sorted(floats, key=lambda value: value.type.elements):
             if (room := room - value.type.elements) >= 0:
                 yield value
+
+
+def _computed_floats(ops: Iterable[Op]) -> list[Value]:
+    """What is only moved has no new numbers."""
+    computing = (op for op in ops if op.kind != "constant" and not is_move(op))
+    return [value for op in computing for value in op.results if is_real(value)]
 
 
 def is_real(value: Value) -> bool:

@@ -1,5 +1,6 @@
 """Brings the ops inside loops and branches out into `@main`, where their values can be returned."""
 
+from collections.abc import Hashable
 from itertools import count
 from typing import Any
 
@@ -8,18 +9,21 @@ from jaxlib.mlir import ir
 from ..ir import bindings
 from ..ir.bindings import untyped
 from ..ir.graph import Op
+from ..ir.mlir.attributes import value_of
 from ..ir.mlir_symbols import descendants
 from ..ir.module import Module
 from .sites import inlined
 from .wide.building import compared, constant
 
 _MOST_TRIPS, _MOST_OPS = 16, 1200
+_MOST_OPS_IN_FULL = 10_000
 _FIRST_TRIPS = 3
 """Of a loop that is too long to unroll. They come out, and the loop does the rest."""
+_ORIGINAL = "shardcheck.original"
 
 
-def unrolled(module: Module) -> Module:
-    """Returns an inlined copy that computes the same."""
+def unrolled(module: Module, *, in_full: bool = False) -> Module:
+    """Returns an inlined copy that computes the same. `in_full` unrolls far longer loops."""
     copy = inlined(module)
     program = copy.program
     # Inner ones first, so that their ops are copied with the outer one's.
@@ -28,14 +32,22 @@ def unrolled(module: Module) -> Module:
     # A loop of unknown length may never end on values that it was not meant for.
     endless = {each.owner for op in trips if trips[op] is None for each in op.body.enclosing()}
     with copy.mlir.context:
+        for place, op in enumerate(program.ops):
+            if op.body.owner and op.native:
+                op.native.attributes[_ORIGINAL] = untyped.StringAttr.get(str(place))
         for op in nested:
             with op.native.location, ir.InsertionPoint(op.native):
                 if (known := trips.get(op)) is not None:
-                    _unroll(op.native, known)
+                    _unroll(op.native, known, in_full=in_full)
                 elif op not in endless and _can_select(op):
                     (_run_first_trip if op in trips else _run_every_branch)(op.native)
         renumber_channels(copy.mlir)
     return Module(copy.mlir, copy.facts)
+
+
+def original_of(op: Op) -> Hashable:
+    """Returns what the copies of one op of an unrolled module have in common."""
+    return (op.native and value_of(op.native.attributes, _ORIGINAL)) or op
 
 
 def renumber_channels(module: ir.Module) -> None:
@@ -52,8 +64,9 @@ def _can_select(op: Op) -> bool:
     return all(isinstance(each.type, ir.RankedTensorType) for each in op.native.results)
 
 
-def _unroll(loop: Any, trips: int) -> None:
-    is_short = trips <= _MOST_TRIPS and trips * len(descendants(loop)) <= _MOST_OPS
+def _unroll(loop: Any, trips: int, *, in_full: bool) -> None:
+    ops = trips * len(descendants(loop))
+    is_short = ops <= _MOST_OPS_IN_FULL if in_full else trips <= _MOST_TRIPS and ops <= _MOST_OPS
     taken = trips if is_short else min(trips, _FIRST_TRIPS)
     for _ in range(taken):
         _start_with(loop, _run_region(loop, 1))

@@ -1,6 +1,7 @@
 # pyright: reportUnknownMemberType=false
 """Strengthens a comparison in the types as written, as with saved outputs or a NumPy reference."""
 
+import math
 from collections.abc import Collection, Sequence
 
 from ..support.errors import BadInput, CompilerFailure
@@ -25,7 +26,9 @@ from .wide.narrowing import rounds_more, rounds_value
 from .wide.saturation import SATURATE
 from .wide.variant import Variant
 
-_MAGNIFY_ROUNDING = frozenset({*SATURATE, "sine", "cosine", "tan", "power"})
+_PERIODIC = frozenset({"sine", "cosine", "tan"})
+_MAGNIFY_ROUNDING = frozenset({*SATURATE, *_PERIODIC, "power"})
+_MOST_GAIN_OF_AN_ANGLE = 30
 # Two runs that both round to 16 bits are hardly ever so unlike, even in a single number.
 _TIMES_THE_REFERENCES = 300
 
@@ -40,6 +43,15 @@ def extremes_as_written(
     if is_narrow or is_fragile:
         return [each for each in extremes if each.has_padding or each.has_repeats]
     return list(extremes)
+
+
+def extremes_in_double(extremes: Sequence[Extreme], subject: ComparedProgram) -> list[Extreme]:
+    """Returns those to try with a NumPy reference, whose constants and loops stay as they are."""
+    program = subject.module.program
+    most = _MOST_GAIN_OF_AN_ANGLE if _PERIODIC.intersection(program.kinds) else math.inf
+    most = 1 if open_loops(program) else most
+    scaled = [each for each in extremes if each.gain != 1 and each.gain <= most]
+    return [*(each for each in extremes if each.has_padding or each.has_repeats), *scaled]
 
 
 def check_updates_show(

@@ -20,6 +20,9 @@ BUGS = {
     "wide_logits": ("parts_in_bf16",),
     "rotary": ("frequencies", "angles"),
     "accumulated_gradient": ("in_bf16",),
+    "fading_state": ("in_bf16",),
+    "backwards": ("in_bf16",),
+    "transposed_result": ("in_bf16",),
     "wholly_wide": (),
     "combined_experts": (),
     "ring_sum": (),
@@ -332,3 +335,50 @@ def combined_experts(bug=""):
         return lax.psum(gated(x, experts, gates).astype(BF16), "x")
 
     return by_hand(local, P(), ((8, 8), P(), BF16), ((8, 8, 8), ROWS, BF16), ((8, 8), COLUMNS))
+
+
+def activation(row, dtype=F32):
+    return jnp.exp(jnp.sin((row * row).astype(F32)).astype(dtype).astype(F32))
+
+
+def fading_state_reference(rows):
+    def step(state, row):
+        return state / 4 + activation(row), None
+
+    return lax.scan(step, jnp.zeros(rows.shape[1]), rows)[0].astype(BF16)
+
+
+def fading_state(bug=""):
+    """The first trips of the loop leave no trace in its result."""
+
+    def step(state, row):
+        return activation(row, wide_unless(bug)) + state / 4, None
+
+    def local(rows):
+        return lax.scan(step, jnp.zeros(rows.shape[1]), rows)[0].astype(BF16)
+
+    return in_bf16(local, ROWS, ((64, 32), COLUMNS))
+
+
+def backwards_reference(rows):
+    return lax.map(lambda row: activation(row).astype(BF16), rows)
+
+
+def backwards(bug=""):
+    """Its first trips are the reference's last."""
+
+    def local(rows):
+        return lax.map(lambda row: activation(row, wide_unless(bug)).astype(BF16), rows[::-1])[::-1]
+
+    return in_bf16(local, COLUMNS, ((18, 32), COLUMNS))
+
+
+def transposed_result_reference(x):
+    return activation(x).astype(BF16).T
+
+
+def transposed_result(bug=""):
+    def local(x):
+        return activation(x.T, wide_unless(bug)).astype(BF16)
+
+    return in_bf16(local, COLUMNS, ((16, 8), ROWS))

@@ -16,6 +16,9 @@ BUGS = {
     "rotary": ("frequencies",),
     "mean_gradient": ("summed_in_bf16",),
     "running_total": ("in_bf16",),
+    "padded_loss": ("padding_counted", "no_mask"),
+    "capped_logits": ("other_limit", "no_limit"),
+    "in_place": ("sum_for_mean",),
 }
 
 
@@ -159,3 +162,46 @@ def running_total(bug=""):
         return lax.scan(lambda total, row: (total + row, None), zeros, rows)[0].astype(BF16)
 
     return by_hand(local, P("x"), ((6, 64), P(None, "x"), BF16))
+
+
+def padded_loss_reference(logits, labels):
+    (logits,), labels = doubles(logits), np.asarray(labels)
+    kept = np.flatnonzero(labels != -100)
+    return (np.log(np.exp(logits[kept]).sum(-1)) - logits[kept, labels[kept]]).mean()
+
+
+def padded_loss(bug=""):
+    def local(logits, labels):
+        logits = logits.astype(F32)
+        chosen = jnp.take_along_axis(logits, jnp.clip(labels, 0, 127)[:, None], 1)[:, 0]
+        losses = jnp.log(jnp.exp(logits).sum(-1)) - chosen
+        kept = jnp.ones(len(labels), bool) if bug == "no_mask" else labels != -100
+        count = len(labels) if bug == "padding_counted" else kept.sum()
+        return lax.psum((losses * kept).sum(), "x") / lax.psum(count, "x")
+
+    return by_hand(local, P(), ((16, 128), P("x"), BF16), ((16,), P("x"), jnp.int32))
+
+
+def capped_logits_reference(x, w):
+    x, w = doubles(x, w)
+    return np.clip(x @ w, -30, 30)
+
+
+def capped_logits(bug=""):
+    def local(x, w):
+        limit = 50 if bug == "other_limit" else 30
+        return x @ w if bug == "no_limit" else jnp.clip(x @ w, -limit, limit)
+
+    return by_hand(local, P(None, "x"), ((8, 16), P(), BF16), ((16, 32), P(None, "x"), BF16))
+
+
+def in_place_reference(w, gradients):
+    w = np.asarray(w)
+    w -= 1e-3 * np.asarray(gradients).mean(0)
+    return w
+
+
+def in_place(bug=""):
+    return by_hand(
+        lambda w, g: w - 1e-3 * averaged(g[0], bug), P(), ((32,), P()), ((8, 32), P("x"))
+    )

@@ -13,7 +13,7 @@ from shardcheck.lowering.models.views import LocalView
 from shardcheck.lowering.options import ModelOptions, Request
 from shardcheck.lowering.resolving import resolve
 from shardcheck.support.errors import BadInput
-from shardcheck.verify import memory
+from shardcheck.verify import dispatch, memory
 from shardcheck.verify.meaning.check import MeaningChanged
 from shardcheck.verify.models import runnable_step, verify_model
 from shardcheck.verify.verdict import VerifyOptions
@@ -61,6 +61,18 @@ def test_a_pass_on_a_16_bit_model_has_its_meaning_checked():
     target = resolve(Request(str(CHECKPOINTS / "llama"), model, options))
     with pytest.raises(MeaningChanged):
         verify_model(target, VerifyOptions())
+
+
+@pytest.mark.slow
+def test_a_16_bit_model_is_also_run_in_float32(monkeypatch):
+    model = ModelOptions(layers=1, mesh="seq=2", plan="manual", mode="decode", dtype="bf16")
+    target = resolve(Request(str(CHECKPOINTS / "llama"), model, QUICK))
+    monkeypatch.setattr(dispatch, "configure_jax", lambda _: None)  # JAX has started.
+    assert dispatch.verify(target, VerifyOptions()).passed
+    total = LocalView.sum
+    monkeypatch.setattr(LocalView, "sum", lambda *args, **kwargs: total(*args, **kwargs) + 0.005)
+    verdict = dispatch.verify(target, VerifyOptions())
+    assert not verdict.passed and "rounding hides" in verdict.notes[-1]
 
 
 def test_a_model_too_large_is_refused_with_options_that_fit(monkeypatch):

@@ -10,7 +10,9 @@ from verify.benchmark_cases import source_line, verify_case
 from verify.test_verify_subtle import replaced_by
 
 from shardcheck.lowering.lowered import from_lowered
+from shardcheck.verify import traces, unrolling
 from shardcheck.verify.execution import Runnable
+from shardcheck.verify.experiment import Inconclusive
 from shardcheck.verify.unrolling import unrolled
 
 
@@ -26,6 +28,9 @@ from shardcheck.verify.unrolling import unrolled
         pytest.param("softmax_alone", "in_bf16", "softmax(", marks=pytest.mark.slow),
         pytest.param("late_division", "in_bf16", "jnp.exp(", marks=pytest.mark.slow),
         pytest.param("mixed_adam", "first_moment", "value.astype", marks=pytest.mark.slow),
+        pytest.param("fading_state", "in_bf16", "jnp.sin(", marks=pytest.mark.slow),
+        pytest.param("backwards", "in_bf16", "jnp.sin(", marks=pytest.mark.slow),
+        pytest.param("transposed_result", "in_bf16", "jnp.sin(", marks=pytest.mark.slow),
     ],
 )
 def test_the_line_that_rounds_is_named(name, bug, line):
@@ -89,3 +94,15 @@ def test_unrolling_keeps_the_values():
     outer = [op.kind for op in module.program.functions[0].body.ops]
     assert outer.count("sine") == 3 and outer.count("tanh") == 2 and "divide" in outer
     np.testing.assert_allclose(Runnable(module).outputs([x], ["y"])[0].whole, nested(x), 1e-5)
+
+
+def test_values_beyond_the_first_search_are_looked_at(monkeypatch):
+    monkeypatch.setattr(traces, "MOST_ELEMENTS", 0)
+    assert verify_case("mixed_precision", "transposed_result", "in_bf16").failure.kind == "rounding"
+
+
+@pytest.mark.slow
+def test_a_loop_too_long_to_search_does_not_pass(monkeypatch):
+    monkeypatch.setattr(unrolling, "_MOST_OPS_IN_FULL", 0)
+    with pytest.raises(Inconclusive, match="too long to unroll"):
+        verify_case("mixed_precision", "backwards", "in_bf16")

@@ -7,18 +7,20 @@ outweigh the others. So each value that the program rounds is looked for among t
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ...ir.graph import Op, Value
 from ...ir.walks import uses
+from ...support.errors import BadInput
 from ..counterparts import Counterparts, Found, can_be_found
 from ..dtypes import DOUBLE, SINGLE, Host
 from ..flow import OVER_DEVICES, handed_on, is_move, is_sum, origin, reached, terms_of
 from ..gaps import distances, root_mean_square, size_of
 from ..paths import rounding_of
+from ..sites import site_at
 from ..traces import Computation, Trace, ops_before, stirred
 from .held_wide import HeldWide, angles, is_made_narrow, is_wide_sum, rounds, widened_matmuls
 from .variant import Variant
@@ -46,16 +48,51 @@ class ExtraRounding(NamedTuple):
 def extra_rounding(
     sides: Sides, variant: Variant, inputs: Sequence[Host], as_stored: Sequence[Host]
 ) -> ExtraRounding | None:
-    """The two sides are equal on `inputs`. The loss is measured on `as_stored`."""
+    """The two sides are equal on `inputs`. The loss is measured on `as_stored`.
+
+    Raises `BadInput` if the answer lies in values that cannot be seen.
+    """
     if not _may_round_more(sides.ours.ops, sides.theirs.ops):
         return None
-    ours, theirs, inputs = Trace(sides.ours), Trace(sides.theirs), stirred(inputs)
+    search = partial(_search, sides, variant, stirred(inputs), as_stored)
+    extra, unseen = search(in_full=False)
+    if unseen:
+        extra, unseen = search(in_full=True)
+    if unseen:
+        raise BadInput(
+            f"{site_at(unseen.op.kind, unseen.op.location)} rounds, and the values to judge it by "
+            "may be in a loop that is too long to unroll, or whose length is not known"
+        )
+    return extra
+
+
+def _search(
+    sides: Sides,
+    variant: Variant,
+    inputs: Sequence[Host],
+    as_stored: Sequence[Host],
+    *,
+    in_full: bool,
+) -> tuple[ExtraRounding | None, ExtraRounding | None]:
+    """Returns an extra rounding or, failing that, one that the traces lack the values to judge."""
+    ours, theirs = Trace(sides.ours, in_full=in_full), Trace(sides.theirs, in_full=in_full)
     counterparts = Counterparts(theirs.values(variant, inputs), _TOLERANCE)
     judge = _Judge(
         ours, ours.values(variant, inputs), counterparts, HeldWide(theirs), sides.is_pass
     )
-    suspects = [op for op in ours.ops if rounds(op) and any(map(judge.is_extra, op.results))]
-    return loss_by(suspects, ours, variant, as_stored)
+    rounding = list(filter(rounds, ours.ops))
+    suspects = [op for op in rounding if any(map(judge.is_extra, op.results))]
+    if extra := loss_by(suspects, ours, variant, as_stored):
+        return extra, None
+    if theirs.lacks_values or _has_wide_arithmetic(theirs.inner_ops):
+        is_seen = judge.has_counterpart
+    elif ours.lacks_values or ours.inner_ops:
+        is_seen = judge.shows_numbers
+    else:
+        return None, None
+    seen = set(ours.with_copies(op for op in rounding if any(map(is_seen, op.results))))
+    unseen = [op for op in (*rounding, *filter(rounds, ours.inner_ops)) if op not in seen]
+    return None, loss_by(unseen, ours, variant, as_stored)
 
 
 def growing_roundings(trace: Trace) -> list[Op]:
@@ -75,7 +112,8 @@ def loss_by(
     """Measures what the rounding of some ops costs. Returns None if that is nothing."""
     if not suspects:
         return None
-    exact, rounded = (ours.values(variant, as_stored, ops) for ops in ((), suspects))
+    copies = ours.with_copies(suspects)
+    exact, rounded = (ours.values(variant, as_stored, ops) for ops in ((), copies))
     errors = [
         root_mean_square(distances(exact[each], rounded[each])) / (size_of(exact[each]) or 1)
         for each in ours.results
@@ -83,7 +121,7 @@ def loss_by(
     place = int(np.argmax(errors))
     if errors[place] <= NOISE_OF_DOUBLES:
         return None
-    first = next(op for op in ops_before([ours.results[place]]) if op in suspects)
+    first = next((op for op in ops_before([ours.results[place]]) if op in suspects), suspects[0])
     return ExtraRounding(first, place, errors[place])
 
 
@@ -93,9 +131,12 @@ def _may_round_more(ours: Sequence[Op], theirs: Sequence[Op]) -> bool:
     def roundings(ops: Iterable[Op]) -> Counter[Hashable]:
         return Counter((op.kind, op.location) for op in ops if rounds(op))
 
-    gaps = {rounding_of(op, each) for op in theirs for each in op.results}
-    is_wide = not gaps.isdisjoint((SINGLE, DOUBLE)) or bool(widened_matmuls(theirs))
-    return is_wide and not roundings(ours) <= roundings(theirs)
+    return _has_wide_arithmetic(theirs) and not roundings(ours) <= roundings(theirs)
+
+
+def _has_wide_arithmetic(ops: Sequence[Op]) -> bool:
+    gaps = {rounding_of(op, each) for op in ops for each in op.results}
+    return not gaps.isdisjoint((SINGLE, DOUBLE)) or bool(widened_matmuls(ops))
 
 
 class _Judge:
@@ -117,10 +158,23 @@ class _Judge:
 
     def is_extra(self, rounded: Value) -> bool:
         """Whether the reference keeps wide what this value rounds."""
-        makers = reached([rounded], lambda value: () if value in self._values else handed_on(value))
         if rounded in self._angles or self._narrows_a_sum(rounded):
             return True
-        return any(self._is_held_wide(each, rounded) for each in makers if self._has_numbers(each))
+        return any(self._is_held_wide(each, rounded) for each in self._makers(rounded))
+
+    def shows_numbers(self, rounded: Value) -> bool:
+        """Whether there was anything to look for."""
+        return bool(self._makers(rounded))
+
+    def has_counterpart(self, rounded: Value) -> bool:
+        """Whether the reference was seen to have the value, or a sum that it is a term of."""
+        makers = self._makers(rounded)
+        return any(map(self._found, makers)) or bool(makers and self._sums_with(rounded))
+
+    def _makers(self, rounded: Value) -> list[Value]:
+        """Returns the traced values that this one takes its numbers from."""
+        earlier = reached([rounded], lambda each: () if each in self._values else handed_on(each))
+        return list(filter(self._has_numbers, earlier))
 
     def _has_numbers(self, value: Value) -> bool:
         return value in self._values and can_be_found(self._values[value])

@@ -28,7 +28,8 @@ class HeldWide:
     def __init__(self, reference: Trace) -> None:
         self._ops = ops = reference.ops
         made_narrow = {each for op in ops if rounds(op) for each in op.results}
-        narrow = {each for op in ops for each in op.operands if is_narrow(each)} | made_narrow
+        values = (each for op in ops for each in (*op.operands, *op.results))
+        narrow = set(filter(is_narrow, values)) | made_narrow
         self._rounded = reached(narrow, handed_on)
         self._rounded = reached(self._rounded, _constant_multiple_of) | reached(narrow, _factors)
         self.returned = [
