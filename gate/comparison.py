@@ -33,7 +33,7 @@ class Side:
     @classmethod
     def of_report(cls, label: str, report: Report, beside_format: int = formats.FORMAT) -> "Side":
         """Beside a golden of format 2, loops and branches are named by their constants."""
-        record, facts = Record.of(report), at_each_call_site(report)
+        record, facts = Record.of(report, beside_format), at_each_call_site(report)
         if beside_format == 2:
             facts = [_without_tests(fact) for fact in facts]
             flops = tuple(report.work.conditional_flops.items()) if report.work else ()
@@ -115,7 +115,7 @@ def _side(label: str, program: Report | Record, other: Report | Record) -> Side:
         if (program.summary.format == 1) != (other.summary.format == 1):
             raise BadInput("the two goldens have different formats; compare each with its target")
     elif program.summary.format == 1:
-        program = format1.migrated(program, other, Record.of(other))
+        program = format1.migrated(program, other, Record.of(other, beside_format=1))
     return Side.of_record(label, program)
 
 

@@ -152,7 +152,9 @@ class Record(Struct, frozen=True):
     host_transfers: Counter[CollectiveRow]
 
     @classmethod
-    def of(cls, report: Report) -> "Record":
+    def of(cls, report: Report, beside_format: int = FORMAT) -> "Record":
+        """Leaves out closed-over arrays, which formats 1 and 2 recorded under JAX 0.12.2."""
+        arguments = [each for each in report.arguments if beside_format < 3 or not each.closed_over]
         totals, work, workload = report.totals, report.work, report.workload
         summary = Summary(
             mesh=tuple(report.mesh.items()),
@@ -166,13 +168,13 @@ class Record(Struct, frozen=True):
             loop_trips=tuple(workload.loop_trips.items()),
             offloaded_bytes=work.offloaded_bytes if work else 0,
             compiler_options=compiler_options(report),
-            parameters=ranges.fold_names(split_name(each.name)[0] for each in report.arguments),
+            parameters=ranges.fold_names(split_name(each.name)[0] for each in arguments),
             scopes=ranges.fold_names(report.scopes),
         )
         return cls(
             summary,
             Counter(map(CollectiveRow.of, at_each_call_site(report))),
-            Counter(_tensor_rows(report.arguments)),
+            Counter(_tensor_rows(arguments)),
             Counter(_tensor_rows(report.results)),
             Counter(map(CollectiveRow.of, report.host_transfers)),
         )

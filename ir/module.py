@@ -51,6 +51,7 @@ class Module:
             read_lowered=lowered and (lambda: lowered.program),
             has_shard_map=facts.has_shard_map,
             may_have_dot_algorithms=facts.may_have_dot_algorithms,
+            constant_arguments=facts.constant_arguments,
             slices=facts.slices,
             compiled_peak_bytes=facts.memory["total"] if facts.memory else None,
             file=facts.file,

@@ -66,6 +66,7 @@ class ShardedGraph:
     """The physical devices form this many slices, in order."""
     has_shard_map: bool = True
     """False only where it is known, without reading the lowered program, that it has none."""
+    constant_arguments: int = 0
     file: str | None = None
     """The IR file that was read; None for a traced program."""
     compiled_peak_bytes: int | None = None
@@ -166,13 +167,7 @@ class ShardedGraph:
     @cached_property
     def closed_over(self) -> list[Port]:
         """The arrays that JAX 0.12 passes as the first arguments, with no names."""
-        found: list[Port] = []
-        for index, port in enumerate(self.arguments if self.file is None else ()):
-            if port.name != f"arg{index}":
-                break
-            if not port.declared:
-                found.append(port)
-        return found
+        return [port for port in self.arguments[: self.constant_arguments] if not port.declared]
 
     def _annotations(self) -> Iterator[Annotation]:
         holders = [*self.arguments, *self.results]

@@ -172,6 +172,11 @@ def device_ids(lowered: Any) -> tuple[int, ...]:
     return () if ids == tuple(range(len(ids))) else ids
 
 
+def count_closed_over(lowered: Any) -> int:
+    """The number of constants that JAX passes to the program as its first arguments."""
+    return len(getattr(lowered._lowering, "const_args", ()))
+
+
 def closed_over_arrays(lowered: Any) -> Iterator[bytes]:
     """The elements of each constant that JAX passes to the program as an argument."""
     import jax

@@ -39,6 +39,8 @@ class Tensor:
     """False if it lies on another mesh than the report's, or on the devices in another order."""
     memory_layout: str = ""
     """As the program asks for it, as in `{0,1}` or `auto`; empty for the default."""
+    closed_over: bool = False
+    """Whether it is a constant array, which only newer releases of JAX pass as an argument."""
 
     @property
     def layout(self) -> str:

@@ -220,4 +220,5 @@ def _tensor(program: Program, port: Port) -> Tensor:
         port.memory_kind,
         follows_mesh(program, port),
         port.memory_layout,
+        any(port is each for each in program.closed_over),
     )

@@ -1,6 +1,11 @@
-"""Text goldens see an array that the program closes over, wherever JAX puts its values."""
+"""Goldens of an array that the program closes over, wherever JAX puts its values."""
 
+import jax
+import numpy as np
+
+from shardcheck import analyze
 from shardcheck.gate.config import read_suite
+from shardcheck.gate.record import Record
 from shardcheck.gate.runner import Gate
 
 PROGRAM = """
@@ -11,6 +16,14 @@ def build(last):
     return jax.jit(lambda x: x * table), (jax.ShapeDtypeStruct((4096,), "f4"),)
 """
 CASE = '[[case]]\nname = "it"\ntarget = "model.py:build"\ngolden = "text"\nparam.last = '
+
+
+def test_a_golden_of_facts_has_only_the_users_arguments():
+    table = np.arange(4096, dtype="f4")
+    report = analyze(jax.jit(lambda arg1: arg1 * table), table)
+    record = Record.of(report)
+    assert [row.name for row in record.arguments] == ["arg1"] == list(record.summary.parameters)
+    assert len(Record.of(report, beside_format=2).arguments) == len(report.arguments)
 
 
 def test_one_changed_element_fails(workers, tmp_path):
