@@ -269,8 +269,7 @@ class _Reader:
     def _other(self, op: Op, value: Value) -> Sum:
         """Writes an op as a table, an element of one, or a call."""
         if op.kind == "constant":
-            elements = op.constant or op.attributes_key
-            return _term(value, f"table_{formulas.digest(repr(elements))}")
+            return _term(value, formulas.table(op.constant or op.attributes_key))
         if op.kind in _INDEXING:
             return self._element(op, value)
         inputs = [*op.operands, *(body.results[value.index] for body in op.bodies)]
@@ -320,8 +319,11 @@ class _Reader:
 
     def _name(self, value: Value) -> str:
         source = trace_back(value, UNCHANGED | {"convert"})
-        is_argument = source in self.program.argument_names
-        return formulas.argument(source.index) if is_argument else _DATA
+        if source not in self.program.argument_names:
+            return _DATA
+        if source.index < len(tables := self.program.constant_arguments):
+            return tables[source.index] or _DATA
+        return formulas.argument(source.index)
 
     def _constant(self, value: Value) -> float | None:
         op = trace_back(value, SAME_NUMBER).op

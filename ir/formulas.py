@@ -37,6 +37,11 @@ def digest(text: str) -> str:
     return sha256(text.encode()).hexdigest()[:8]
 
 
+def table(elements: object) -> str:
+    """Names a constant array."""
+    return f"table_{digest(repr(elements))}"
+
+
 def compact(text: str) -> str:
     """Writes a long formula as a function of its arguments, which is named by a digest."""
     if len(text) <= _LONGEST:

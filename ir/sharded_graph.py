@@ -66,7 +66,7 @@ class ShardedGraph:
     """The physical devices form this many slices, in order."""
     has_shard_map: bool = True
     """False only where it is known, without reading the lowered program, that it has none."""
-    constant_arguments: int = 0
+    constant_arguments: tuple[str | None, ...] = ()
     file: str | None = None
     """The IR file that was read; None for a traced program."""
     compiled_peak_bytes: int | None = None
@@ -167,7 +167,8 @@ class ShardedGraph:
     @cached_property
     def closed_over(self) -> list[Port]:
         """The arrays that JAX 0.12 passes as the first arguments, with no names."""
-        return [port for port in self.arguments[: self.constant_arguments] if not port.declared]
+        first = self.arguments[: len(self.constant_arguments)]
+        return [port for port in first if not port.declared]
 
     def _annotations(self) -> Iterator[Annotation]:
         holders = [*self.arguments, *self.results]

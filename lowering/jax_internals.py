@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum
 from functools import cache
@@ -172,19 +172,9 @@ def device_ids(lowered: Any) -> tuple[int, ...]:
     return () if ids == tuple(range(len(ids))) else ids
 
 
-def count_closed_over(lowered: Any) -> int:
-    """The number of constants that JAX passes to the program as its first arguments."""
-    return len(getattr(lowered._lowering, "const_args", ()))
-
-
-def closed_over_arrays(lowered: Any) -> Iterator[bytes]:
-    """The elements of each constant that JAX passes to the program as an argument."""
-    import jax
-    import numpy as np
-
-    for array in getattr(lowered._lowering, "const_args", ()):
-        is_key = jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key)
-        yield np.asarray(jax.random.key_data(array) if is_key else array).tobytes()
+def closed_over(lowered: Any) -> Sequence[Any]:
+    """The constants that JAX passes to the program as its first arguments."""
+    return getattr(lowered._lowering, "const_args", ())
 
 
 def users_mesh(lowered: Any) -> Mesh | None:

@@ -11,6 +11,7 @@ from ..ir.mlir.attributes import value_of
 from ..ir.mlir_symbols import Symbols, callers_of
 from ..ir.module import Module
 from . import jax_internals
+from .closed_over import table_names
 from .options import CompileOptions, is_for_libtpu
 from .unreduced import stacked_partial_sums
 
@@ -39,7 +40,7 @@ def from_lowered(lowered: Any, options: CompileOptions | None = None) -> Module:
         fingerprint=None if _PYTHON_PARTITIONED in code else hashlib.sha256(code).hexdigest(),
         has_shard_map=any(mark in code for mark in _MANUAL_MARKS),
         may_have_dot_algorithms=b"algorithm" in code,
-        constant_arguments=jax_internals.count_closed_over(lowered),
+        constant_arguments=tuple(table_names(lowered)),
         has_placements=any(mark.encode() in code for mark in (PLACEMENT_CALL, COMPUTE_ATTRIBUTE)),
         stacked_partial_sums=tuple(stacked_partial_sums(lowered, symbols)),
         xla_options=tuple(each for each in xla_options if each not in unused),

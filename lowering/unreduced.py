@@ -5,13 +5,13 @@ from typing import Any, cast
 
 from ..ir.mlir.attributes import tensor_type
 from ..ir.mlir_symbols import Symbols, signature
-from .jax_internals import count_closed_over
+from .jax_internals import closed_over
 
 
 def stacked_partial_sums(lowered: Any, symbols: Symbols) -> Iterator[str]:
     """Yields the names of those arguments and results."""
     known = lowered._lowering.compile_args
-    constants = count_closed_over(lowered)
+    constants = len(closed_over(lowered))
     kept = [place - constants for place in sorted(known["kept_var_idx"]) if place >= constants]
     sides = (
         _unreduced_ranks(getattr(lowered, "_in_types", None), kept),

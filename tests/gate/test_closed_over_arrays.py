@@ -7,6 +7,7 @@ from shardcheck import analyze
 from shardcheck.gate.config import read_suite
 from shardcheck.gate.record import Record
 from shardcheck.gate.runner import Gate
+from shardcheck.ir import formulas
 
 PROGRAM = """
 import jax, numpy as np
@@ -24,6 +25,16 @@ def test_a_golden_of_facts_has_only_the_users_arguments():
     record = Record.of(report)
     assert [row.name for row in record.arguments] == ["arg1"] == list(record.summary.parameters)
     assert len(Record.of(report, beside_format=2).arguments) == len(report.arguments)
+
+
+def test_a_large_table_that_decides_a_branch_is_named_by_its_elements():
+    table = np.arange(4096, dtype="i4") % 3
+
+    def step(x, at):
+        return jax.lax.cond(jax.numpy.asarray(table)[at] > 0, lambda: x @ x, lambda: x)
+
+    record = Record.of(analyze(jax.jit(step), np.ones((256, 256), "f4"), np.int32(0)))
+    assert f"{formulas.table(tuple(table.tolist()))}[at]" in repr(record)
 
 
 def test_one_changed_element_fails(workers, tmp_path):

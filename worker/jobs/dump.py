@@ -56,10 +56,10 @@ class DumpJob(CachedJob):
             with_device_ids = self.style != "normalised"
             return printing.hlo_text(module.content, module, with_device_ids=with_device_ids)
         if self._records_closed_over_arrays:
-            from ...lowering.jax_internals import closed_over_arrays
+            from ...lowering import closed_over
 
             traced = module.lowered or module
-            return printing.normalised_text(module, closed_over_arrays(traced.owner))
+            return printing.normalised_text(module, closed_over.contents(traced.owner))
         if self.style == "normalised":
             return printing.normalised_text(module)
         return printing.mlir_text(module, locations=self.style == "locations")

@@ -1,0 +1,34 @@
+"""The values of the arrays that a function closed over, which JAX 0.12 leaves out of the IR."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..ir import formulas
+from .jax_internals import closed_over
+
+_LARGEST_TABLE_BYTES = 1 << 20
+"""A larger array is a model's data, and reading all of those would take long."""
+
+
+def contents(lowered: Any) -> Iterator[bytes]:
+    return (_elements(each).tobytes() for each in closed_over(lowered))
+
+
+def table_names(lowered: Any) -> Iterator[str | None]:
+    """Yields what a formula calls each. A vector of integers is named as it is in the IR."""
+    for array in closed_over(lowered):
+        if array.size * array.dtype.itemsize > _LARGEST_TABLE_BYTES:
+            yield None
+        elif (elements := _elements(array)).ndim == 1 and elements.dtype.kind in "biu":
+            yield formulas.table(tuple(elements.tolist()))
+        else:
+            yield formulas.table(elements.tobytes())
+
+
+def _elements(array: Any) -> Any:
+    import jax
+
+    is_key = jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(array) if is_key else array)
