@@ -34,6 +34,12 @@ class Entry:
         return {each.name: each.attr for each in listed}
 
     @property
+    def memory_layout(self) -> str:
+        """The layout that it asks for; empty for the default."""
+        written = value_of(self.attributes, "mhlo.layout_mode") or "default"
+        return "" if written == "default" else written
+
+    @property
     def is_annotated(self) -> bool:
         return (
             "sdy.sharding" in self.attributes

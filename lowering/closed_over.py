@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import formulas
 from .jax_internals import closed_over
 
 _LARGEST_TABLE_BYTES = 1 << 20
@@ -19,6 +18,8 @@ def contents(lowered: Any) -> Iterator[bytes]:
 def table_names(lowered: Any) -> Iterator[str | None]:
     """Yields what a formula calls each. A vector of integers is named as it is in the IR."""
     for array in closed_over(lowered):
+        from ..ir import formulas  # Most programs have none, and XLA waits for this import.
+
         if array.size * array.dtype.itemsize > _LARGEST_TABLE_BYTES:
             yield None
         elif (elements := _elements(array)).ndim == 1 and elements.dtype.kind in "biu":

@@ -13,7 +13,6 @@ from ..support import cache
 from . import jax_internals
 from .files.failures import PartFailure
 from .files.parts import Parts
-from .files.reading import read_programs
 from .keys import compiler_settings, target_key
 from .stages import at_stage, split_for_stage
 from .targets import Function, IrFile, Script, Target
@@ -37,7 +36,7 @@ class Lowering:
         """The modules as they were lowered or read."""
         target = self.target
         if isinstance(target, IrFile):
-            return read_programs(target).all_values()
+            return _read(target).all_values()
         if isinstance(target, Function | Script):
             return [trace(target)]
         as_lowered = replace(target.options, stage="lowered", xla_option=(), hosts=1)
@@ -58,7 +57,7 @@ class Lowering:
         """The modules that reached the wanted stage, and the failures of the others."""
         target, options = self.target, self.target.options
         if isinstance(target, IrFile):
-            read = read_programs(target)
+            read = _read(target)
             if options.stage in ("input", "lowered"):
                 return read
             functions = read.then(lambda module: split_for_stage(module, options))
@@ -80,6 +79,13 @@ class Lowering:
             return None
         settings = compiler_settings(target.options)
         return cache.key(lowered.facts, settings, jax_internals.settings())
+
+
+def _read(file: IrFile) -> Parts[Module]:
+    # The parsers take a while to import, and a traced program does without them.
+    from .files.reading import read_programs
+
+    return read_programs(file)
 
 
 def _remember(name: str | None, build: Callable[[], Module]) -> Module:

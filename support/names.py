@@ -16,6 +16,7 @@ RANGE = re.compile(r"\{([0-9]{1,9}(?:(?:\.\.|,)[0-9]{1,9})+)\}")
 """Numbers as `format_numbers` writes several."""
 _LONGEST_RANGE_IN_GLOB = 100_000
 _NUMBER = re.compile(r"(?<!\d)(?:0|[1-9]\d{0,8})(?!\d)")
+_SUBSCRIPT = re.compile(r"""\[['"]?([^\]'"]*)['"]?\]""")
 _EQUINOX_GROUP = re.compile(r"^dynamic_(?:no)?donate\['(?:fun|first|rest)'\]\.")
 _HOLE = "\0"
 _NUMBERS_TRIED = 4
@@ -41,7 +42,7 @@ def matches_whole(text: str, glob: str) -> bool:
 
 def dotted(name: str) -> str:
     """Writes `params['mlp'][0]` as `params.mlp.0`."""
-    return re.sub(r"""\[['"]?([^\]'"]*)['"]?\]""", r".\1", name)
+    return _SUBSCRIPT.sub(lambda match: f".{match[1]}", name)
 
 
 def plain(name: str) -> str:

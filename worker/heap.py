@@ -3,6 +3,10 @@
 It makes a first report on the benchmark's decoder about 9% quicker.
 """
 
+import os
+import sys
+import threading
+
 _MIB = 1 << 20
 # glibc keeps freed blocks at hand, in one heap of huge pages that all threads share.
 _MALLOC = {
@@ -14,3 +18,22 @@ _MALLOC = {
     "hugetlb": 1,
 }
 GLIBC_TUNABLES = ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())
+# Each is below `mmap_threshold`, and all are below `trim_threshold`, so they stay in the heap.
+_BLOCKS, _BLOCK_BYTES = 6, 24 * _MIB
+
+
+def grow_in_background() -> None:
+    """Has an idle core take the heap's first page faults, which are 5 to 10% of a first report."""
+    is_tuned = os.environ.get("GLIBC_TUNABLES") == GLIBC_TUNABLES
+    if sys.platform == "linux" and is_tuned and len(os.sched_getaffinity(0)) > 1:
+        threading.Thread(target=_grow, daemon=True).start()
+
+
+def _grow() -> None:
+    import ctypes  # The command loads this file too, and has no use for it.
+
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    for block in filter(None, [libc.malloc(_BLOCK_BYTES) for _ in range(_BLOCKS)]):
+        ctypes.memset(block, 0, _BLOCK_BYTES)
+        libc.free(block)

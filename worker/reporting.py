@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
+from importlib import import_module
 
 from ..ir.module import Module
 from ..lowering import jax_internals
@@ -35,7 +36,8 @@ def reports_on(
             return [build_report(module, checks, jax_internals.version()) for module in modules]
 
 
-def import_rules() -> None:
+def import_analyses() -> None:
+    import_module("..ir.reading", __package__)
     registry.passes(Rule)
 
 

@@ -84,9 +84,9 @@ def _import_what_jobs_share() -> None:
     """Nearly every job that needs JAX needs these too, and each would import them again."""
     import_module("jax")
     from ..lowering import modules  # noqa: F401  # pyright: ignore[reportUnusedImport]
-    from .reporting import import_rules
+    from .reporting import import_analyses
 
-    import_rules()
+    import_analyses()
     cache.own_code_digest()
     for name in _LAZY_DIALECTS:
         with suppress(ImportError):

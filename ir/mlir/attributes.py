@@ -8,7 +8,6 @@ from jaxlib.mlir import ir
 from ...support.errors import BadInput
 from ..bindings import hlo, sdy, stablehlo
 from ..groups import Groups, chunks, groups_along
-from ..hlo import attributes as hlo_attributes
 from ..location import Frame, Location
 from ..mesh import Axis, Mesh, check_device_count
 from ..sharding import Annotation, Sharding, Tiling
@@ -199,4 +198,7 @@ def _tilings(written: bytes) -> tuple[Tiling | None, ...]:
                 f"bad mhlo.sharding {written.decode(errors='replace')}: {error}"
             ) from None
         written = sharding.to_proto().SerializeToString()
-    return hlo_attributes.tilings(written)
+    # It imports protobuf, which XLA need not wait for.
+    from ..hlo.attributes import tilings
+
+    return tilings(written)

@@ -241,12 +241,6 @@ def _count_collectives(body: Body) -> int:
     return sum(op.kind in COLLECTIVE_KINDS for op in body.walk())
 
 
-def memory_layout(entry: Entry) -> str:
-    """The layout that an argument or a result asks for; empty for the default."""
-    written = value_of(entry.attributes, "mhlo.layout_mode") or "default"
-    return "" if written == "default" else written
-
-
 def _port(entry: Entry, value: Value, annotation: Annotation | None) -> Port:
     return Port(
         entry.name,
@@ -255,5 +249,5 @@ def _port(entry: Entry, value: Value, annotation: Annotation | None) -> Port:
         declared=entry.is_annotated,
         donated=entry.is_donated,
         memory_kind=entry.memory_kind,
-        memory_layout=memory_layout(entry),
+        memory_layout=entry.memory_layout,
     )

@@ -12,7 +12,6 @@ import numpy as np
 
 from ...ir import bindings
 from ...ir.facts import Slot
-from ...ir.hlo import proto as hlo_proto
 from ...ir.mlir.attributes import value_of
 from ...ir.mlir_symbols import descendants
 from ...ir.module import Module
@@ -155,6 +154,8 @@ def _final_module(executable: Any) -> bytes:
 
 def _dumped(module: Module, options: CompileOptions, point: str) -> Compiled:
     """The module that XLA dumps at `point`, on either side of its partitioner."""
+    from ...ir.hlo import proto as hlo_proto
+
     with tempfile.TemporaryDirectory() as folder, captured_log() as log:
         dump = (
             f"xla_dump_to={folder}",

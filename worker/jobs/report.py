@@ -26,9 +26,9 @@ class ReportJob(CachedJob):
         return msgspec.msgpack.encode(reports_on(modules, self.target.options, self.checks))
 
     def import_what_answers(self) -> None:
-        from ..reporting import import_rules
+        from ..reporting import import_analyses
 
-        import_rules()
+        import_analyses()
 
     def other_inputs(self) -> tuple[object, ...] | None:
         checks = self.checks
