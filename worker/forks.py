@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+from . import heap
 from .protocol import Exit, Order, Reply, decode, encode, receive, send, stream_of
 from .shared_pages import copy_shared_pages
 
@@ -17,7 +18,7 @@ class Fork:
     def __init__(
         self, answer: Callable[[Order], bytes], command: socket.socket, *, is_ahead: bool
     ) -> None:
-        """One that `is_ahead` of its order uses the wait to copy the memory that it shares."""
+        """One that `is_ahead` of its order uses the wait to take its page faults."""
         self._command = command
         self._status: int | None = None
         self._socket, theirs = socket.socketpair()
@@ -27,7 +28,7 @@ class Fork:
                 os.close(command.fileno())
                 self._socket.close()
                 if is_ahead:
-                    copy_shared_pages(until=lambda: bool(select.select([theirs], [], [], 0)[0]))
+                    _prepare_memory(until=lambda: bool(select.select([theirs], [], [], 0)[0]))
                 with stream_of(theirs) as stream:
                     if order := receive(stream):
                         send(stream, answer(decode(order)))
@@ -68,3 +69,8 @@ class Fork:
         if self._status is None:
             self._status = os.waitpid(self._process, 0)[1]
         return os.waitstatus_to_exitcode(self._status)
+
+
+def _prepare_memory(*, until: Callable[[], bool]) -> None:
+    copy_shared_pages(until=until)
+    heap.grow(until=until)

@@ -6,6 +6,7 @@ It makes a first report on the benchmark's decoder about 9% quicker.
 import os
 import sys
 import threading
+from collections.abc import Callable
 
 _MIB = 1 << 20
 # glibc keeps freed blocks at hand, in one heap of huge pages that all threads share.
@@ -24,16 +25,19 @@ _BLOCKS, _BLOCK_BYTES = 6, 24 * _MIB
 
 def grow_in_background() -> None:
     """Has an idle core take the heap's first page faults, which are 5 to 10% of a first report."""
-    is_tuned = os.environ.get("GLIBC_TUNABLES") == GLIBC_TUNABLES
-    if sys.platform == "linux" and is_tuned and len(os.sched_getaffinity(0)) > 1:
-        threading.Thread(target=_grow, daemon=True).start()
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1:
+        threading.Thread(target=grow, daemon=True).start()
 
 
-def _grow() -> None:
+def grow(*, until: Callable[[], bool] = lambda: False) -> None:
+    """Writes to new pages, and leaves them in the heap as free memory."""
+    if sys.platform != "linux" or os.environ.get("GLIBC_TUNABLES") != GLIBC_TUNABLES:
+        return
     import ctypes  # The command loads this file too, and has no use for it.
 
     libc = ctypes.CDLL(None)
     libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
     for block in filter(None, [libc.malloc(_BLOCK_BYTES) for _ in range(_BLOCKS)]):
-        ctypes.memset(block, 0, _BLOCK_BYTES)
+        if not until():
+            ctypes.memset(block, 0, _BLOCK_BYTES)
         libc.free(block)
