@@ -15,13 +15,15 @@ from .derived import DerivedArguments
 
 
 class CallSites:
-    def __init__(self, program: Program, ops: Sequence[Op] = ()) -> None:
+    def __init__(
+        self, program: Program, ops: Sequence[Op] = (), weights: Sequence[Value] = ()
+    ) -> None:
         """Answers for `ops`: by default the collectives, with the unknown ones."""
         self._program = program
         ops = ops or [*program.collective_ops, *unknown_collective_ops(program)]
         # Goldens record the first of the carried arguments; policies follow the derived ones.
         self._carried = CarriedArguments(program, ops)
-        self._derived = DerivedArguments(program, ops)
+        self._derived = DerivedArguments(program, ops, weights=weights)
         self._ports = {port.value: port for port in program.arguments}
         self._described: dict[Collective, tuple[CallSite, ...]] = {}
 

@@ -7,7 +7,7 @@ codebook, a kernel that unpacks it, and a matmul with another weight. A row of a
 become the bias that is added to it, and a few elements of a weight are not that weight.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from math import prod
 
@@ -33,13 +33,22 @@ _KEEP_A_ROW = LAYOUT | ELEMENTWISE | RESHARDS | {*_SUMS}
 class DerivedArguments(CarriedArguments):
     """Answers for the operands of the ops that it is given."""
 
-    def __init__(self, program: ShardedGraph, ops: Iterable[Op], from_origins: bool = True) -> None:
-        """Without `from_origins`, it follows a weight only from each op to the next."""
+    def __init__(
+        self,
+        program: ShardedGraph,
+        ops: Iterable[Op],
+        from_origins: bool = True,
+        weights: Collection[Value] = (),
+    ) -> None:
+        """Without `from_origins`, it follows a weight only from each op to the next.
+
+        `weights` are arguments that are known not to be the batch.
+        """
         self._program = program
         self._from_origins = from_origins
         self._fixed: dict[Value, bool] = {}
         self._activations: dict[Value, bool] = {}
-        self._products = WeightProducts(program) if from_origins else ()
+        self._products = WeightProducts(program, weights) if from_origins else ()
         super().__init__(program, ops)
 
     def sends_a_row_of_activations(self, op: Op) -> bool:

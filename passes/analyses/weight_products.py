@@ -1,7 +1,8 @@
 """Tells a matmul that makes a weight, as a merged LoRA does, from one that takes the batch.
 
 Both multiply arguments. The product is a weight if no activation function is applied to it, and
-its factors are in one pytree, or are two thin parameters, or a later matmul takes it as its weight.
+its factors are in one pytree, are known to be weights, or are two thin parameters, or a later
+matmul takes it as its weight.
 """
 
 from collections.abc import Collection, Iterator
@@ -30,8 +31,8 @@ _EQUINOX_GROUPS = ("dynamic_donate", "dynamic_nodonate")
 
 
 class WeightProducts:
-    def __init__(self, program: ShardedGraph) -> None:
-        self._names = program.argument_names
+    def __init__(self, program: ShardedGraph, weights: Collection[Value] = ()) -> None:
+        self._names, self._weights = program.argument_names, set(weights)
         self._known: dict[Op, bool] = {}
 
     def __contains__(self, op: Op) -> bool:
@@ -53,6 +54,8 @@ class WeightProducts:
         if any(_is_activation_function(user) for _, user in later):
             return False
         arguments = lefts | rights
+        if arguments <= self._weights:
+            return True
         pytrees = set(map(self._pytree_of, arguments))
         if pytrees == {None}:
             if _has_low_rank(op):

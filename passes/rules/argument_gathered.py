@@ -2,6 +2,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ...ir.collective import Collective
+from ...ir.graph import Value
 from ...ir.program import Program
 from ...ir.stage import BEFORE_PARTITIONING
 from ...ir.unknown_collectives import unknown_collective_ops
@@ -36,7 +37,8 @@ class ArgumentGathered(SymptomRule):
 
     def symptoms(self, program: Program) -> Iterator[Symptom]:
         policies = [_policy(program, text) for text in self.forbid_gather]
-        sites = program.analysis(CallSites)
+        weights = _named_weights(program, [glob for glob, _ in policies])
+        sites = CallSites(program, weights=weights) if weights else program.analysis(CallSites)
         for collective in program.collectives:
             gathered = [name for site in sites.of(collective) for name in site.gathers]
             axes = [axis.name for axis in collective.axes]
@@ -76,6 +78,13 @@ class ArgumentGathered(SymptomRule):
                     "check the program before it is lowered to this op",
                     cause=op.target or op.name,
                 )
+
+
+def _named_weights(program: Program, globs: list[str]) -> list[Value]:
+    """The arguments that the policies name, unless that is every array, and so the batch too."""
+    arrays = [port for port in program.arguments if port.value.type.shape]
+    named = [port.value for port in arrays if _matching([port.name], globs)]
+    return named if len(named) < len(arrays) else []
 
 
 def _is_gather_of(program: Program, collective: Collective, carried: list[str]) -> bool:

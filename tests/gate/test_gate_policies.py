@@ -125,6 +125,24 @@ def test_an_input_times_closed_over_weights_is_no_gathered_argument():
     report.expect(kind="all_gather", count=1).expect(rule="argument-gathered", count=0)
 
 
+@pytest.mark.parametrize(
+    "use",
+    [lambda made, x: made @ x, lambda made, x: made[x[0].astype(int)], lambda made, x: made + x],
+)
+def test_a_product_of_arguments_that_a_policy_names_is_a_weight(use):
+    function = jax.jit(lambda u, v, x: use(edits.replicate(gathered.by_rows(u @ v)), x))
+    args = edits.array((64, 64), "x"), edits.array((64, 64)), edits.array((64, 64))
+
+    def is_forbidden(*globs):
+        report = shardcheck.analyze(function, *args, forbid_gather=globs, backend="cpu")
+        return any(each.severity == "error" for each in report.findings)
+
+    assert is_forbidden("u", "v")
+    # With `v` left out, it may be the batch. So may any argument when all are named.
+    assert not is_forbidden("u", "x")
+    assert not is_forbidden("*")
+
+
 def test_a_bias_does_not_select_one_row_of_activations():
     function = jax.jit(lambda x, k, b: edits.replicate(x @ k + b))
     args = edits.array((1, 64)), edits.array((64, 64), None, "x"), edits.array((1, 64), None, "x")
