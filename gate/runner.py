@@ -50,7 +50,7 @@ class Gate:
         for case in cases:
             for golden in goldens_of(self.suite, case):
                 golden.read()
-        with ThreadPoolExecutor(jobs) as pool, Workers() as workers:
+        with ThreadPoolExecutor(jobs) as pool, Workers(has_queue=len(cases) > jobs) as workers:
             runs = pool.map(partial(_observe, workers), map(self._as_recorded, cases))
             for _, sharing in groupby(runs, lambda run: run.case.stem):
                 yield from self._settle(list(sharing))

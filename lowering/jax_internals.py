@@ -18,6 +18,8 @@ from ..support import package
 from ..support.errors import NotRunnable, unknown
 from ..support.release import installed_version, release_numbers
 
+BACKEND_STARTED = "shardcheck.backend_started"
+"""An audit event."""
 LAST_WITH_GSPMD = "0.12.0.1"
 NEWEST_TESTED = "0.12.2"
 NAMED_SHARDINGS = "xla_enable_hlo_sharding_v3"
@@ -78,6 +80,7 @@ def simulate_devices(count: int, *, insist: bool, on_start: Callable[[list[Any]]
             client = import_module("jaxlib.xla_client").make_cpu_client(num_devices=count)
         else:
             client = bridge.make_cpu_client()
+        sys.audit(BACKEND_STARTED)
         on_start(client.devices())
         return client
 

@@ -5,12 +5,14 @@ import re
 import signal
 import threading
 from contextlib import suppress
+from typing import Self
 
 from ..support import package
 from ..support.errors import BadInput, CompilerFailure, ShardcheckError
 from .environments import Environment
-from .launch import launch
+from .launch import Process, launch
 from .protocol import Exit, Order, Reply, decode, encode, receive, send, stream_of
+from .twin import Twin, ask_for_twins
 
 _NOISE = re.compile(
     r"^\s*@ +0x|\*\*\* (Check fail|Begin stack|End stack)|GSPMD sharding propagation is|libtpu"
@@ -21,13 +23,20 @@ _LOG_LINES = 30
 
 
 class Connection:
-    def __init__(self, environment: Environment, variables: dict[str, str]) -> None:
-        self._process = launch(
-            environment.python, environment.extra_path, variables, environment.project_folder
-        )
+    def __init__(self, process: Process | Twin) -> None:
+        self._process = process
         self.is_reusable = self._process.is_reusable
         self._channel = stream_of(self._process.socket)
         self._log_start = 0
+
+    @classmethod
+    def to_new_worker(cls, environment: Environment, variables: dict[str, str]) -> Self:
+        folder = environment.project_folder
+        return cls(launch(environment.python, environment.extra_path, variables, folder))
+
+    def to_twins(self, count: int) -> "list[Connection]":
+        """Call it once, when the worker has replied with a journal's plan."""
+        return list(map(Connection, ask_for_twins(self._process.socket, count)))
 
     def prepare(self, order: Order) -> None:
         """Sends an order that has no job, and does not wait."""
@@ -45,7 +54,7 @@ class Connection:
             raise CompilerFailure(message + self._log()) from None
         except OSError:
             data = None
-        return decode(data) if data else Reply(Exit(self._process.popen.wait()))
+        return decode(data) if data else Reply(Exit(self._process.exit_code()))
 
     def error_for(self, exit: Exit) -> ShardcheckError:
         """Describes the end of the last job's process, with what it logged."""
@@ -58,7 +67,7 @@ class Connection:
 
     def has_outlived(self, exit: Exit) -> bool:
         """Whether only the job's own process crashed, so that the worker can take another job."""
-        return exit.code < 0 and self._process.popen.poll() is None
+        return exit.code < 0 and not self._process.has_ended()
 
     def _log(self) -> str:
         descriptor, start = self._process.log.fileno(), self._log_start
@@ -69,7 +78,7 @@ class Connection:
 
     def interrupt(self) -> None:
         """Ends the worker from another thread than the one that waits for it, and closes it."""
-        self._process.popen.terminate()
+        self._process.terminate()
 
     def close(self) -> None:
         with suppress(OSError):

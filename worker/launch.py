@@ -74,14 +74,19 @@ class Process:
         theirs.close()
         os.close(output)
 
+    def has_ended(self) -> bool:
+        return self.popen.poll() is not None
+
+    def exit_code(self) -> int:
+        return self.popen.wait()
+
+    def terminate(self) -> None:
+        self.popen.terminate()
+
     def stop(self) -> None:
         """Ends the worker. It is asked first, so that it can reap its job and leave no zombie."""
-        self.popen.terminate()
-        # The socket closes when the worker ends, and unlike a timed wait it needs no polling.
-        with suppress(OSError):
-            self.socket.settimeout(2)
-            while self.socket.recv(1 << 16):
-                pass
+        self.terminate()
+        wait_for_close(self.socket)
         with suppress(OSError):
             os.killpg(self.popen.pid, signal.SIGKILL)
         self.popen.wait()
@@ -90,6 +95,14 @@ class Process:
         self.stop()
         self.socket.close()
         self.log.close()
+
+
+def wait_for_close(connection: socket.socket) -> None:
+    """A worker's socket closes when it ends, and unlike a timed wait that needs no polling."""
+    with suppress(OSError):
+        connection.settimeout(2)
+        while connection.recv(1 << 16):
+            pass
 
 
 def launch(

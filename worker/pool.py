@@ -1,9 +1,10 @@
 """The command's side of the workers, where JAX, users' code and native passes run."""
 
 import threading
-from collections.abc import Callable, Generator, Hashable
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple, Self, TypeVar
 
 from ..lowering.options import CompileOptions, ModelOptions
@@ -12,27 +13,16 @@ from ..support.errors import CompilerFailure, ShardcheckError
 from ..support.file_changes import Lookup
 from ..support.user_code import SettingsChanged
 from .connection import Connection
-from .environments import Environment, environment_for
+from .environments import environment_for
 from .jobs.base import Job
 from .launch import has_early_worker
 from .protocol import Answer, Exit, Order, Reply
+from .roster import Roster, WorkerKind
+from .sharing.journal import note
 from .sharing.plan import Plan
 from .sharing.replay import STRAYED
 
 T = TypeVar("T")
-
-# One with a framework imported takes hundreds of megabytes.
-_MOST_IDLE_WITH_PLANS = 4
-
-
-@dataclass(frozen=True)
-class _WorkerKind:
-    """Workers of one kind can stand in for each other."""
-
-    environment: Environment
-    variables: tuple[tuple[str, str], ...]
-    program: Hashable = None
-    plan: Plan | None = None
 
 
 class Reported(NamedTuple):
@@ -47,9 +37,18 @@ class Reported(NamedTuple):
 Reports = dict[Reported, list[Report]]
 
 
+class _Lead:
+    """The first job of a program, while it runs."""
+
+    def __init__(self) -> None:
+        self.journal = NamedTemporaryFile("ab", 0, prefix="shardcheck-imports-")  # noqa: SIM115
+        self.waiting = 0
+        self.is_followed = threading.Event()
+
+
 @dataclass
 class Pool:
-    """Starts workers as jobs need them, reuses them, and ends them all. Safe across threads."""
+    """Runs each job in a worker that has as many of its imports as is safe. Safe across threads."""
 
     notes_files: bool = False
     files: set[Lookup] = field(default_factory=set[Lookup])
@@ -58,15 +57,16 @@ class Pool:
     """And what they have answered, by target."""
     confirm_packages: Callable[[], None] | None = None
     """Is called before any outcome is used, and raises if the workers' imports are out of date."""
+    has_queue: bool = False
+    """Whether more jobs will come than run at once. If so, a program's other jobs wait for the
+    imports of its first. Otherwise it is quicker for each to make its own."""
 
     def __post_init__(self) -> None:
-        self._idle: list[tuple[_WorkerKind, Connection]] = []
-        self._spent: list[Connection] = []
-        self._busy: set[Connection] = set()
-        self._plans: dict[_WorkerKind, Plan] = {}
-        self._not_shared: set[_WorkerKind] = set()
+        self._roster = Roster()
+        self._plans: dict[WorkerKind, Plan] = {}
+        self._leads: dict[WorkerKind, _Lead] = {}
         self._lock = threading.Lock()
-        self._closed = False
+        self._not_shared: set[WorkerKind] = set()
 
     def run(self, job: Job[T]) -> T:
         """Runs the job in a worker, and returns its result or raises its error."""
@@ -74,9 +74,9 @@ class Pool:
         environment = environment_for(surroundings.options, surroundings.folder)
         variables: dict[str, str] = {}
         while True:
-            kind = _WorkerKind(environment, tuple(variables.items()), surroundings.program)
+            kind = WorkerKind(environment, tuple(variables.items()), surroundings.program)
             try:
-                outcome = self._with_shared_imports(job, kind).outcome
+                outcome = self._leading_or_following(job, kind).outcome
             finally:
                 if self.confirm_packages:
                     self.confirm_packages()
@@ -89,33 +89,68 @@ class Pool:
 
     def get_ready(self) -> None:
         """Starts a worker for each program that may run again, without waiting for it."""
-        with self._lock:
-            plans = [replace(kind, plan=plan) for kind, plan in self._plans.items()]
-            for kind in plans[-_MOST_IDLE_WITH_PLANS:]:
-                if kind.plan and kind.plan.is_worth_sharing and not self._idle_one(kind):
-                    worker = Connection(kind.environment, dict(kind.variables))
-                    worker.prepare(Order(None, kind.plan, is_watched=True))
-                    self._idle.append((kind, worker))
+        worthy = {kind: plan for kind, plan in self._plans.items() if plan.is_worth_sharing}
+        self._roster.get_ready([replace(kind, plan=plan) for kind, plan in worthy.items()])
 
     def forget_imports(self) -> None:
         """Ends the workers that have imported a program's packages. New ones import them again."""
-        with self._lock:
-            ended = [worker for kind, worker in self._idle if kind.plan]
-            self._idle = [(kind, worker) for kind, worker in self._idle if not kind.plan]
-        for worker in ended:
-            worker.close()
+        self._roster.end_those_with_plans()
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            idle, busy = [worker for _, worker in self._idle] + self._spent, list(self._busy)
-            self._idle, self._spent = [], []
-        for worker in busy:
-            worker.interrupt()
-        for worker in idle:
-            worker.close()
+        self._roster.close()
 
-    def _with_shared_imports(self, job: Job[T], kind: _WorkerKind) -> Reply:
+    def _leading_or_following(self, job: Job[T], kind: WorkerKind) -> Reply:
+        """A program's first job keeps a journal. The next ones wait for a worker to follow it."""
+        is_known = kind in self._plans or kind in self._not_shared
+        if is_known or not self.has_queue or not kind.program:
+            return self._with_shared_imports(job, kind)
+        with self._lock:
+            if lead := self._leads.get(kind):
+                lead.waiting += 1
+            else:
+                lead = self._leads[kind] = _Lead()
+            place = lead.waiting
+        if place == 0:
+            return self._lead(job, kind, lead)
+        if place == 1:
+            try:
+                self._follow(lead, kind, job.surroundings.options.timeout)
+            finally:
+                lead.is_followed.set()
+        lead.is_followed.wait()
+        return self._with_shared_imports(job, kind)
+
+    def _lead(self, job: Job[T], kind: WorkerKind, lead: _Lead) -> Reply:
+        try:
+            return self._with_shared_imports(job, kind, lead.journal.name)
+        finally:
+            note(lead.journal, "done")
+            with self._lock:
+                del self._leads[kind]
+            if lead.waiting:
+                # Or this thread's next job would import the packages once more.
+                lead.is_followed.wait()
+            lead.journal.close()
+
+    def _follow(self, lead: _Lead, kind: WorkerKind, timeout: float) -> None:
+        """Leaves an idle worker with the leader's imports for each job that leads or waits."""
+        worker, becomes, is_sound = self._roster.take(kind.plain), kind.plain, False
+        twins: list[Connection] = []
+        try:
+            # If it fails, the jobs run as if they had not waited.
+            with suppress(CompilerFailure):
+                reply = worker.run(Order(None, journal=lead.journal.name), timeout)
+                is_sound = isinstance(reply.outcome, Answer)
+                if reply.plan:
+                    becomes, twins = replace(kind, plan=reply.plan), worker.to_twins(lead.waiting)
+                    self._plans.setdefault(kind, reply.plan)
+        finally:
+            self._roster.put_back(worker, becomes, is_sound=is_sound)
+            self._roster.add(twins, becomes)
+
+    def _with_shared_imports(
+        self, job: Job[T], kind: WorkerKind, journal: str | None = None
+    ) -> Reply:
         order, plan = Order(job, is_watched=self.notes_files), self._plans.get(kind)
         if plan and plan.is_worth_sharing:
             reply = self._run(replace(order, plan=plan), replace(kind, plan=plan))
@@ -123,7 +158,8 @@ class Pool:
                 return reply
         # A worker that was started early serves a command with one job.
         records = bool(kind.program) and kind not in self._not_shared and not has_early_worker()
-        reply = self._run(replace(order, record_imports=records), replace(kind, program=None))
+        order = replace(order, record_imports=records, journal=journal)
+        reply = self._run(order, kind.plain)
         if plan and plan.is_worth_sharing and reply.plan == plan:
             # It strayed though nothing changed, and would do so again.
             self._not_shared.add(kind)
@@ -132,15 +168,9 @@ class Pool:
             self._plans[kind] = plan.revised(reply.plan) if plan else reply.plan
         return reply
 
-    def _run(self, order: Order, kind: _WorkerKind) -> Reply:
+    def _run(self, order: Order, kind: WorkerKind) -> Reply:
         assert order.job
-        with self._lock:
-            if self._closed:
-                raise CompilerFailure("interrupted")
-            if entry := self._idle_one(kind) or self._idle_one_to_take_plan(kind):
-                self._idle.remove(entry)
-            worker = entry[1] if entry else Connection(kind.environment, dict(kind.variables))
-            self._busy.add(worker)
+        worker = self._roster.take(kind)
         is_sound = False
         try:
             reply = worker.run(order, order.job.surroundings.options.timeout)
@@ -152,33 +182,7 @@ class Pool:
                 raise worker.error_for(reply.outcome)
             return reply
         finally:
-            for each in self._put_back(worker, kind, is_sound=is_sound):
-                each.close()
-
-    def _idle_one(self, kind: _WorkerKind) -> tuple[_WorkerKind, Connection] | None:
-        return next((entry for entry in self._idle if entry[0] == kind), None)
-
-    def _idle_one_to_take_plan(self, kind: _WorkerKind) -> tuple[_WorkerKind, Connection] | None:
-        """A plain worker has imported JAX already, and can add a plan's packages."""
-        return self._idle_one(replace(kind, program=None, plan=None))
-
-    def _put_back(
-        self, worker: Connection, kind: _WorkerKind, *, is_sound: bool
-    ) -> list[Connection]:
-        """Returns the workers that are to be closed."""
-        with self._lock:
-            self._busy.discard(worker)
-            if self._closed or not is_sound:
-                return [worker]
-            if not worker.is_reusable:
-                # It is ending by itself, and is waited for only at the end.
-                self._spent.append(worker)
-                return []
-            self._idle.append((kind, worker))
-            with_plans = [entry for entry in self._idle if entry[0].plan]
-            surplus = with_plans[: -max(_MOST_IDLE_WITH_PLANS, len(self._busy) + 1)]
-            self._idle = [entry for entry in self._idle if entry not in surplus]
-            return [each for _, each in surplus]
+            self._roster.put_back(worker, kind, is_sound=is_sound)
 
 
 class Workers:
@@ -186,8 +190,9 @@ class Workers:
 
     _kept: Pool | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_queue: bool = False) -> None:
         self.pool = Workers._kept or Pool()
+        self.pool.has_queue = has_queue
 
     def run(self, job: Job[T]) -> T:
         return self.pool.run(job)

@@ -43,6 +43,9 @@ class Order:
     plan: Plan | None = None
     """The imports to make before the job, which is the same for all of a worker's orders."""
     record_imports: bool = False
+    journal: str | None = None
+    """A job notes its imports there as it records them. With no job, the worker makes those, and
+    replies with their plan. If there is one, it then waits to be asked for twins."""
     is_watched: bool = False
     """If so, the job notes the files that it reads, and the worker prepares for the next."""
     made_at: float = field(default_factory=time.monotonic, init=False, compare=False)

@@ -9,9 +9,11 @@ import signal
 import socket
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from itertools import chain
 from typing import NoReturn
 
 from ..lowering.jax_internals import newer_jax_explained
@@ -24,9 +26,11 @@ from ..support.user_code import SettingsChanged
 from .forks import Fork
 from .jobs.base import Job
 from .protocol import Answer, Order, Outcome, Reply, decode, encode, receive, send, stream_of
-from .sharing.plan import Plan
+from .sharing.journal import JournalReader
+from .sharing.plan import Import, Plan
 from .sharing.recording import Recording
 from .sharing.replay import STRAYED, Replay
+from .twin import fork_twins
 from .users_output import UsersOutput
 
 # JAX imports these only when it first lowers.
@@ -57,11 +61,19 @@ def _serve_in_forks(command: socket.socket, users_output: int) -> None:
     channel, replay = stream_of(command), None
     while data := receive(channel):
         order: Order = decode(data)
-        if order.plan or (order.job and order.job.surroundings.needs_jax):
+        if order.plan or order.journal or (order.job and order.job.surroundings.needs_jax):
             _import_what_jobs_share()
         if order.plan and not replay:
             _end_fork()  # One that waits lacks the plan's imports.
-            replay = _replayed(order.plan)
+            replay = _replayed(order.plan.imports, is_of_a_script=order.plan.is_of_a_script)
+        if order.journal and not order.job:
+            _end_fork()
+            replay = _followed(JournalReader(order.journal, until=partial(_has_closed, command)))
+            send(channel, encode(Reply(Answer(None), replay and replay.plan)))
+            if replay and (twins_socket := fork_twins(command)):
+                channel.close()
+                command.close()
+                command, channel = twins_socket, stream_of(twins_socket)
         answer = partial(_answer, replay=replay, users_output=users_output)
         if order.job:
             if _fork and _fork.has_ended():
@@ -93,9 +105,19 @@ def _import_what_jobs_share() -> None:
             import_module(name)
 
 
-def _replayed(plan: Plan) -> Replay:
+def _followed(journal: JournalReader) -> Replay | None:
+    """Makes the journal's imports, if they come to be worth sharing."""
+    imports, first = journal.imports(), list[Import]()
+    for each in imports:
+        first.append(each)
+        if Plan(tuple(first)).is_worth_sharing:
+            return _replayed(chain(first, imports), is_of_a_script=journal.is_of_a_script)
+    return None
+
+
+def _replayed(imports: Iterable[Import], *, is_of_a_script: bool) -> Replay:
     try:
-        return Replay(plan)
+        return Replay(imports, is_of_a_script=is_of_a_script)
     except BaseException:
         # The job runs again in a plain worker, which shows any error where the user's code has it.
         os._exit(STRAYED)
@@ -107,7 +129,7 @@ def _answer(order: Order, replay: Replay | None, users_output: int) -> bytes:
     # What the user's code prints is for them to see, and is never part of a result.
     sys.stdout = sys.stderr = output = UsersOutput(users_output)
     files = FilesRead() if order.is_watched else None
-    recording = Recording() if order.record_imports else None
+    recording = Recording(order.journal) if order.record_imports else None
     if replay:
         replay.start()
     outcome = _run(order.job)
@@ -139,6 +161,11 @@ def _run(job: Job[object]) -> Outcome:
         return CompilerFailure("the worker ran out of memory")
     except Exception:
         return OwnFault.being_handled()
+
+
+def _has_closed(command: socket.socket) -> bool:
+    """Whether the command has gone. It sends nothing while it waits for a reply."""
+    return bool(select.select([command], [], [], 0)[0])
 
 
 def _leave_with(command: socket.socket) -> None:

@@ -51,7 +51,7 @@ class Refusal:
 
 def run_cells(cells: Sequence[Cell], jobs: int) -> Generator[Row | Refusal]:
     """Yields each cell's result, in order."""
-    with ThreadPoolExecutor(jobs) as pool, Workers() as workers:
+    with ThreadPoolExecutor(jobs) as pool, Workers(has_queue=len(cells) > jobs) as workers:
         yield from pool.map(partial(_run, workers), cells)
 
 

@@ -8,25 +8,34 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ...lowering.jax_internals import running_cpu_client
+from ...lowering.jax_internals import BACKEND_STARTED, running_cpu_client
 from ...lowering.script.events import FILE_CHANGED, SANDBOX_STARTED
 from ...support import audit, package
 from ...support.installed import is_users
 from .interception import intercept_imports, modules_added_since
+from .journal import Entry, note
 from .observations import OBSERVED_EVENTS, Observations, Observer
 from .package_globals import PackageGlobals, containers_in, returns_to_user
 from .plan import Import, Plan
 from .state import changes, current_state
 
 _CHANGES_A_FILE = ("os.remove", "os.rename", "os.rmdir", "os.truncate")
-_EVENTS = ("open", *_CHANGES_A_FILE, "socket.connect", FILE_CHANGED, SANDBOX_STARTED)
+_EVENTS = (
+    "open",
+    *_CHANGES_A_FILE,
+    "socket.connect",
+    FILE_CHANGED,
+    SANDBOX_STARTED,
+    BACKEND_STARTED,
+)
 _PLAIN_VALUES = (str, int, float, type(None))
 
 
 class Recording:
     """Stops for good at the first import that a forked job could not inherit."""
 
-    def __init__(self) -> None:
+    def __init__(self, journal: str | None = None) -> None:
+        self._journal = open(journal, "ab", buffering=0) if journal else None  # noqa: SIM115
         self._imports: list[Import] = []
         self._base = current_state()
         self._has_stopped: bool = False
@@ -36,15 +45,28 @@ class Recording:
         self._observer, self._globals = Observer(), PackageGlobals()
         intercept_imports(self._import)
         audit.listen({*_EVENTS, *OBSERVED_EVENTS}, self._audit)
+        self._note("running")
 
     @property
     def plan(self) -> Plan:
         return Plan(tuple(self._imports), self._is_script)
 
+    def _note(self, entry: Entry) -> None:
+        if self._journal:
+            note(self._journal, entry)
+
     def _import(self, name: str, load: Callable[[], Any]) -> Any:
+        self._note("importing")
+        try:
+            return self._record(name, load)
+        finally:
+            self._note("done" if self._has_stopped else "running")
+
+    def _record(self, name: str, load: Callable[[], Any]) -> Any:
         self._has_stopped |= bool(running_cpu_client()) or self._is_importing
         if self._has_stopped or self._globals.have_changed():
             self._has_stopped = True
+            self._note("done")
             return load()
         settings, known = changes(self._base, current_state()), set(sys.modules)
         threads, start = threading.active_count(), time.perf_counter()
@@ -75,6 +97,7 @@ class Recording:
             self._imports.append(
                 Import(name, settings, observations, folder, arguments, seconds, returns_to_user())
             )
+            self._note(self._imports[-1])
             self._globals.remember(containers_in(modules_added_since(known).values()))
         return module
 
@@ -82,6 +105,9 @@ class Recording:
         """A job would miss the effects of an import that it inherits, so it must have none."""
         if event == SANDBOX_STARTED:
             self._is_script = True
+            self._note("script")
+        elif event == BACKEND_STARTED:
+            self._note("done")
         if not self._is_importing:
             return
         self._observer.audit(event, arguments)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
@@ -41,15 +41,16 @@ class _Hidden:
 
 
 class Replay:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, imports: Iterable[Import], *, is_of_a_script: bool) -> None:
         """Imports the packages in this process, which is then left as if it had not."""
         self._base = current_state()
         self._kept_until_exit = ExitStack()
-        added = self._import_confined(plan) if plan.is_of_a_script else self._import_all(plan)
+        added = self._import_confined(imports) if is_of_a_script else self._import_all(imports)
+        self.plan = Plan(tuple(planned for planned, _, _ in added), is_of_a_script)
         apply(changes(current_state(), _with(current_state(), self._base, {})))
         aliases = aliases_in([modules for _, modules, _ in added])
         # No shared import comes after the last, so the user may change its modules freely.
-        is_watched = any(each.is_users for each in plan.imports)
+        is_watched = any(each.is_users for each in self.plan.imports)
         watched = [modules if is_watched else {} for _, modules, _ in added[:-1]]
         holders = holders_in([*watched, {}])
         self._waiting = deque[_Hidden]()
@@ -62,16 +63,16 @@ class Replay:
         self._checked_folders: set[str] = set()
         self._globals, self._nested = PackageGlobals(), NestedState()
 
-    def _import_all(self, plan: Plan) -> list[_Added]:
+    def _import_all(self, imports: Iterable[Import]) -> list[_Added]:
         added: list[_Added] = []
-        for planned in plan.imports:
+        for planned in imports:
             apply(changes(current_state(), _with(current_state(), self._base, planned.settings)))
             before, known = current_state(), set(sys.modules)
             _import_as_observed(planned)
             added.append((planned, modules_added_since(known), changes(before, current_state())))
         return added
 
-    def _import_confined(self, plan: Plan) -> list[_Added]:
+    def _import_confined(self, imports: Iterable[Import]) -> list[_Added]:
         # It imports much that other targets do without.
         from ...lowering.script.sandbox import call_read_only, scratch_folder
 
@@ -79,7 +80,7 @@ class Replay:
         import_module("...lowering.script.running", __package__)
         # A package may go on using the temporary files that it made.
         scratch = self._kept_until_exit.enter_context(scratch_folder())
-        return call_read_only(lambda: self._import_all(plan), scratch)
+        return call_read_only(lambda: self._import_all(imports), scratch)
 
     def start(self) -> None:
         """Called in a forked job, before it runs."""
