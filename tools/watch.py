@@ -154,9 +154,8 @@ def _seconds_since(start_ns: int) -> float:
 
 
 def _outlasts_the_run(input: Input) -> bool:
-    """Whether an input is worth watching. Scratch files and the cache are not."""
+    """Whether an input is worth watching. The cache and the folder of temporary files are not."""
     if isinstance(input, Revision):
         return True
     path, scratch = path_of(input), tempfile.gettempdir()
-    is_gone = path.startswith(scratch) and not os.path.exists(os.path.dirname(path))
-    return not is_gone and path != scratch and not path.startswith(str(cache.folder()))
+    return path != scratch and not path.startswith(str(cache.folder()))

@@ -20,6 +20,7 @@ from ..lowering.jax_internals import newer_jax_explained
 from ..lowering.script import clock
 from ..support import cache, errors, native_log
 from ..support.errors import BadInput, CompilerFailure, OwnFault, ShardcheckError
+from ..support.file_changes import Lookup
 from ..support.files_read import FilesRead
 from ..support.import_hooks import distrust_stale_bytecode
 from ..support.user_code import SettingsChanged
@@ -27,6 +28,7 @@ from .forks import Fork
 from .jobs.base import Job
 from .protocol import Answer, Order, Outcome, Reply, decode, encode, receive, send, stream_of
 from .sharing.journal import JournalReader
+from .sharing.observations import as_lookups
 from .sharing.plan import Import, Plan
 from .sharing.recording import Recording
 from .sharing.replay import STRAYED, Replay
@@ -138,8 +140,10 @@ def _answer(order: Order, replay: Replay | None, users_output: int) -> bytes:
     with suppress(OSError, ValueError):
         sys.stderr.flush()
         output.end_line()
-    paths = frozenset(files.paths() if files else ())
-    return encode(Reply(outcome, recording and recording.plan, paths))
+    paths = files.paths() if files else set[Lookup]()
+    for each in replay.plan.imports if files and replay else ():
+        paths.update(as_lookups(each.observations))
+    return encode(Reply(outcome, recording and recording.plan, frozenset(paths)))
 
 
 def _run(job: Job[object]) -> Outcome:

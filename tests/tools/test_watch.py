@@ -151,44 +151,70 @@ def test_a_later_import_sees_what_the_user_set_on_an_earlier_one(project, settin
     assert project.imports == 4
 
 
-NESTED = """
-import types
-settings = {"model": {"extra": 0}}
-options = types.SimpleNamespace(model=types.SimpleNamespace(extra=0))
-class Layer: EXTRA = 0
-class Slots: __slots__ = ("extra",)
-slots = Slots(); slots.extra = 0
-def _pair(extra=0):
-    def put(value): nonlocal extra; extra = value
-    return put, lambda: extra
-put, get = _pair()
-def total():
-    return settings["model"]["extra"] + options.model.extra + Layer.EXTRA + slots.extra + get()
-"""
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("first", "second", "imports"),
+    [
+        (
+            "",
+            "framework.calls.append(1)",
+            "import framework; N = 1 + len(framework.calls); import second",
+        ),
+        ("", "framework.SCALE = 2", "from framework import SCALE as N; import second"),
+        ("", "framework.SCALE = 2", "from framework import *; import second; N = SCALE"),
+        ("", "N = os.cpu_count()", "os.cpu_count = lambda: 1; import second; N = second.N"),
+        (
+            "import random; random.seed(7)",
+            "",
+            "import framework, random; N = 1 + (random.random() != random.Random(7).random())",
+        ),
+        ("file = open(__file__)", "", "import framework; N = 2 - bool(framework.file.read())"),
+        (
+            "import mmap; page = mmap.mmap(-1, 8)",
+            "",
+            "import framework as f; f.page[0] += 1; N = f.page[0]",
+        ),
+    ],
+    ids=["read-between", "name-taken", "star", "patched", "seed", "open-file", "shared-memory"],
+)
+def test_each_job_sees_what_plain_python_would(project, first, second, imports):
+    (project.site / "framework.py").write_text(FRAMEWORK + first)
+    (project.site / "second.py").write_text(f"import os, framework\n{second}")
+    project.write("N", imports=imports)
+    with Workers() as workers:
+        assert [project.summed(workers) for _ in range(3)] == ["f32[1]"] * 3
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "setting",
-    [
-        "settings['model']['extra'] = 4",
-        "options.model.extra = 4",
-        "Layer.EXTRA = 4",
-        "slots.extra = 4",
-        "put(4)",
-    ],
-)
-def test_a_later_import_sees_a_setting_deep_in_an_earlier_one(project, setting):
-    (project.site / "framework.py").write_text(FRAMEWORK + NESTED)
-    (project.site / "layers.py").write_text("import framework; WIDTH = 1 + framework.total()")
-    harmless = "import framework\nclass Own(framework.Layer): EXTRA = 2\nimport layers"
-    project.write("layers.WIDTH", imports=harmless)
+def test_a_name_that_an_edit_takes_is_not_that_of_a_later_import(project):
+    (project.site / "second.py").write_text("import framework; framework.SCALE = 2")
+    project.write("framework.SCALE", imports="import framework, second")
     with Workers() as workers:
-        assert [project.summed(workers) for _ in range(3)] == ["f32[1]"] * 3
-        assert project.imports == 2
-        changed = f"import framework; framework.{setting}; import layers"
-        project.write("layers.WIDTH", imports=changed)
-        assert project.summed(workers) == "f32[5]"
+        assert [project.summed(workers) for _ in range(2)] == ["f32[2]"] * 2
+        project.write("SCALE", imports="from framework import SCALE; import second")
+        assert project.summed(workers) == "f32[1]"
+
+
+@pytest.mark.slow
+def test_files_that_were_looked_for_measured_or_opened_to_update_are_watched(project):
+    (project.site / "framework.py").write_text(FRAMEWORK + "FLAG = os.path.exists('flag')")
+    folder = project.folder
+    (folder / "blob").write_text("x"), (folder / "number").write_text("1")
+    terms = "framework.FLAG + os.path.exists('new/flag') + os.path.getsize('blob')"
+    project.write(f"{terms} + int(open('number', 'r+').read())")
+    edits = [
+        (folder / "flag").touch,
+        lambda: ((folder / "new").mkdir(), (folder / "new" / "flag").touch()),
+        lambda: (folder / "blob").write_text("xx"),
+        lambda: (folder / "number").write_text("2"),
+    ]
+    with watching(folder, "report", "model.py:build", "--format", "json") as next_run:
+        assert result(next_run()) == "f32[2]"
+        for width, edit in enumerate(edits, 3):
+            edit()
+            assert result(next_run()) == f"f32[{width}]"
+        (folder / "flag").unlink()
+        assert result(next_run()) == "f32[5]"
 
 
 @contextmanager
@@ -331,7 +357,7 @@ def test_a_file_that_python_never_opens_is_watched(project):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 def test_a_file_that_a_shared_import_reads_natively_is_read_afresh(project):
     (data := project.folder / "width.txt").write_text("2")
-    reading = "WIDTH = int(os.popen('cat width.txt').read())"
+    reading = "import subprocess; WIDTH = int(subprocess.check_output(['cat', 'width.txt']))"
     (project.site / "framework.py").write_text(FRAMEWORK + reading)
     project.write("framework.WIDTH")
     with watching(project.folder, "report", "model.py:build", "--format=json") as next_run:

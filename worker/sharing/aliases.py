@@ -1,7 +1,7 @@
 """Keeps `from a import f` true to `a.f`, when a job replaces that before it imports the package.
 
-Simulated devices and a script's sandbox replace functions of JAX and of `os`, and users replace
-others. A package that was imported ahead of the job would keep the originals.
+Simulated devices and a script's sandbox replace functions of JAX and of `os`. A package that was
+imported ahead of the job would keep the originals.
 """
 
 import sys

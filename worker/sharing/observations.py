@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any, Literal, cast
 
+from ...support.file_changes import Listed, Lookup, Probed
 from ...support.installed import is_installed, is_users
 
 Aspect = Literal["status", "content", "names", "folder", "program", "arguments", "has argument"]
@@ -19,6 +20,11 @@ Question = tuple[Aspect, str]
 Observations = dict[Question, object]
 
 OBSERVED_EVENTS = ("open", "os.listdir", "os.scandir", "tempfile.mkdtemp", "tempfile.mkstemp")
+_LOOKUPS: dict[Aspect, Callable[[str], Lookup]] = {
+    "status": Probed,
+    "content": str,
+    "names": Listed,
+}
 _NOT_STORED = ("/proc/", "/sys/", "/dev/")
 # These search `sys.path`, read source for tracebacks, or pick a name, whichever package calls them.
 _PLUMBING = frozenset(
@@ -40,6 +46,13 @@ _READS_OF_A_LIST = (
 
 def are_still_true(observations: Observations) -> bool:
     return all(_answer(*question) == answer for question, answer in observations.items())
+
+
+def as_lookups(observations: Observations) -> Iterator[Lookup]:
+    """Yields what `--watch` must watch for an import that a job does not make itself."""
+    for kind, subject in observations:
+        if kind in _LOOKUPS:
+            yield _LOOKUPS[kind](os.path.abspath(subject))
 
 
 def _answer(kind: Aspect, subject: str) -> object:

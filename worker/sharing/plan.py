@@ -20,8 +20,8 @@ class Import:
     arguments: tuple[str, ...] = field(compare=False)
     """The current folder and `sys.argv` at the time."""
     seconds: float = field(compare=False)
-    is_users: bool
-    """Whether the user's code made it, and not an installed program."""
+    spared_names: frozenset[tuple[str, str]]
+    """The modules and names that the program had taken by then, and that it left as they were."""
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,12 @@ from ...lowering.jax_internals import BACKEND_STARTED, running_cpu_client
 from ...lowering.script.events import FILE_CHANGED, SANDBOX_STARTED
 from ...support import audit, package
 from ...support.installed import is_users
-from .interception import intercept_imports, modules_added_since
+from .handles import shared_handles
+from .interception import intercept_imports
 from .journal import Entry, note
 from .observations import OBSERVED_EVENTS, Observations, Observer
-from .package_globals import PackageGlobals, containers_in, returns_to_user
 from .plan import Import, Plan
+from .preamble import Preamble, values_of
 from .state import changes, current_state
 
 _CHANGES_A_FILE = ("os.remove", "os.rename", "os.rmdir", "os.truncate")
@@ -42,7 +43,7 @@ class Recording:
         self._is_importing: bool = False
         self._is_script = False
         self._temporary = ""
-        self._observer, self._globals = Observer(), PackageGlobals()
+        self._observer, self._preamble = Observer(), Preamble()
         intercept_imports(self._import)
         audit.listen({*_EVENTS, *OBSERVED_EVENTS}, self._audit)
         self._note("running")
@@ -64,11 +65,12 @@ class Recording:
 
     def _record(self, name: str, load: Callable[[], Any]) -> Any:
         self._has_stopped |= bool(running_cpu_client()) or self._is_importing
-        if self._has_stopped or self._globals.have_changed():
+        if self._has_stopped or (taken := self._preamble.names_taken()) is None:
             self._has_stopped = True
             self._note("done")
             return load()
         settings, known = changes(self._base, current_state()), set(sys.modules)
+        values, handles = values_of(taken), shared_handles()
         threads, start = threading.active_count(), time.perf_counter()
         self._temporary, self._is_importing = tempfile.gettempdir(), True
         folder, arguments = os.getcwd(), tuple(sys.argv)
@@ -87,6 +89,8 @@ class Recording:
         self._has_stopped |= (
             threading.active_count() > threads
             or bool(running_cpu_client())
+            or bool(shared_handles() - handles)
+            or list(map(id, values)) != list(map(id, values_of(taken)))
             or sys.argv is not self._observer.arguments
             or (os.getcwd(), tuple(sys.argv)) != (folder, arguments)
             or _has_users_code(sys.modules.keys() - known)
@@ -95,10 +99,9 @@ class Recording:
         if not self._has_stopped:
             seconds = time.perf_counter() - start
             self._imports.append(
-                Import(name, settings, observations, folder, arguments, seconds, returns_to_user())
+                Import(name, settings, observations, folder, arguments, seconds, taken)
             )
             self._note(self._imports[-1])
-            self._globals.remember(containers_in(modules_added_since(known).values()))
         return module
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:

@@ -1,6 +1,7 @@
 """Makes a plan's imports in the worker, and hands their modules to a job as it asks for them."""
 
 import os
+import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -13,10 +14,9 @@ from ...support import import_hooks
 from ...support.installed import is_users
 from .aliases import Alias, aliases_in
 from .interception import intercept_imports, modules_added_since
-from .nested_state import NestedState, holders_in
 from .observations import are_still_true
-from .package_globals import Container, PackageGlobals, containers_in, returns_to_user
 from .plan import Import, Plan, State
+from .preamble import Preamble
 from .state import apply, changes, current_state
 
 STRAYED = 75
@@ -36,8 +36,6 @@ class _Hidden:
     """Its submodules of packages that were there before it: the package, a name, the submodule."""
     effects: State
     aliases: list[Alias]
-    containers: list[Container]
-    holders: list[object]
 
 
 class Replay:
@@ -49,19 +47,15 @@ class Replay:
         self.plan = Plan(tuple(planned for planned, _, _ in added), is_of_a_script)
         apply(changes(current_state(), _with(current_state(), self._base, {})))
         aliases = aliases_in([modules for _, modules, _ in added])
-        # No shared import comes after the last, so the user may change its modules freely.
-        is_watched = any(each.is_users for each in self.plan.imports)
-        watched = [modules if is_watched else {} for _, modules, _ in added[:-1]]
-        holders = holders_in([*watched, {}])
         self._waiting = deque[_Hidden]()
         for planned, modules, effects in reversed(added):
-            containers, own = containers_in(modules.values()), aliases.pop()
-            attributes = _hide(modules)
-            hidden = _Hidden(planned, modules, attributes, effects, own, containers, holders.pop())
-            self._waiting.appendleft(hidden)
+            self._waiting.appendleft(
+                _Hidden(planned, modules, _hide(modules), effects, aliases.pop())
+            )
         self._packages = {n.partition(".")[0] for each in self._waiting for n in each.modules}
         self._checked_folders: set[str] = set()
-        self._globals, self._nested = PackageGlobals(), NestedState()
+        self._random_state = random.getstate()
+        self._preamble = Preamble()
 
     def _import_all(self, imports: Iterable[Import]) -> list[_Added]:
         added: list[_Added] = []
@@ -84,6 +78,8 @@ class Replay:
 
     def start(self) -> None:
         """Called in a forked job, before it runs."""
+        # A package may have seeded it, and Python seeds it anew in a fork.
+        random.setstate(self._random_state)
         intercept_imports(self._import)
 
     def finish(self) -> None:
@@ -96,15 +92,13 @@ class Replay:
             return load()
         if name != self._waiting[0].planned.name:
             return self._unplanned(load)
-        hidden = self._waiting.popleft()
+        hidden, taken = self._waiting.popleft(), self._preamble.names_taken()
         if (
-            changes(self._base, current_state()) != hidden.planned.settings
+            taken is None
+            or not taken <= hidden.planned.spared_names
+            or changes(self._base, current_state()) != hidden.planned.settings
             or not are_still_true(hidden.planned.observations)
-            or not hidden.modules.keys().isdisjoint(sys.modules)  # The job has stubbed one.
             or self._is_shadowed()
-            or self._globals.have_changed()
-            or returns_to_user() != hidden.planned.is_users
-            or (not self._waiting and self._nested.has_changed())
         ):
             _stray()
         sys.modules.update(hidden.modules)
@@ -114,9 +108,6 @@ class Replay:
         import_hooks.announce(hidden.modules)
         for alias in hidden.aliases:
             alias.follow_replacement()
-        if self._waiting:
-            self._globals.remember(hidden.containers)
-            self._nested.remember(hidden.holders)
         return sys.modules[name]
 
     def _unplanned(self, load: Callable[[], Any]) -> Any:

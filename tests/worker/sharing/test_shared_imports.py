@@ -17,9 +17,7 @@ time.sleep(0.3)
 PROCESS, SIZE = os.getpid(), 1
 """
 SCRIPT = """
-import os, sys
-if "--stub" in sys.argv:
-    sys.modules["optional"] = None
+import os
 import framework
 os.environ["JAX_ENABLE_X64"] = "1"  # Too late, since the package imports JAX.
 import jax
@@ -77,8 +75,8 @@ except ImportError:
     (tmp_path / "size.txt").write_text("1")
     with Workers() as workers:
 
-        def seen(*words):
-            found = report_on(workers, tmp_path, SCRIPT, words=words)
+        def seen(*words, first=""):
+            found = report_on(workers, tmp_path, first + SCRIPT, words=words)
             return found.arguments[0].type, found.module == "jit_shared"
 
         assert [seen(), seen("--other")] == [("f32[1]", False), ("f32[1]", True)]
@@ -86,5 +84,5 @@ except ImportError:
         assert seen() == ("f32[2]", False)
         (tmp_path / "flag").touch()
         assert [seen(), seen()] == [("f32[12]", False), ("f32[12]", True)]
-        assert seen("--stub") == ("f32[1012]", False)
+        assert seen(first="import sys; sys.modules['optional'] = None") == ("f32[1012]", False)
         assert seen("--big") == ("f32[112]", False)
