@@ -5,7 +5,6 @@ It makes a first report on the benchmark's decoder about 9% quicker.
 
 import os
 import sys
-import threading
 from collections.abc import Callable
 
 _MIB = 1 << 20
@@ -21,12 +20,6 @@ _MALLOC = {
 GLIBC_TUNABLES = ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())
 # Each is below `mmap_threshold`, and all are below `trim_threshold`, so they stay in the heap.
 _BLOCKS, _BLOCK_BYTES = 6, 24 * _MIB
-
-
-def grow_in_background() -> None:
-    """Has an idle core take the heap's first page faults, which are 5 to 10% of a first report."""
-    if sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1:
-        threading.Thread(target=grow, daemon=True).start()
 
 
 def grow(*, until: Callable[[], bool] = lambda: False) -> None:

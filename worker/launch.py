@@ -27,8 +27,8 @@ if extra_path:
     from shardcheck.worker.rebuilt_packages import serve_imports_from
     serve_imports_from(extra_path)
 if use == "once":
-    from shardcheck.worker.heap import grow_in_background
-    grow_in_background()
+    from shardcheck.worker.idle_core import work_ahead
+    work_ahead()
     import jax
 from shardcheck.worker.server import serve
 serve(int(channel), int(output), use == "once")
