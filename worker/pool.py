@@ -137,9 +137,9 @@ class Pool:
         worker, becomes, is_sound = self._roster.take(kind.plain), kind.plain, False
         twins: list[Connection] = []
         try:
-            # If it fails, the jobs run as if they had not waited.
+            # It starts each import as the leader ends it. If it fails, the jobs make their own.
             with suppress(CompilerFailure):
-                reply = worker.run(Order(None, journal=lead.journal.name), timeout)
+                reply = worker.run(Order(None, journal=lead.journal.name), 2 * timeout)
                 is_sound = isinstance(reply.outcome, Answer)
                 if reply.plan:
                     becomes, twins = replace(kind, plan=reply.plan), worker.to_twins(lead.waiting)

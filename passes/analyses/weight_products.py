@@ -100,7 +100,9 @@ class WeightProducts:
         if (_rank(value), value is left) >= (_rank(other), other is left):
             return False
         pytrees = set(map(self._pytree_of, arguments)) - {None}
-        if not pytrees.isdisjoint(map(self._pytree_of, self._arguments_in(other))):
+        others = self._arguments_in(other)
+        is_named = bool(others) and others <= self._weights
+        if is_named or not pytrees.isdisjoint(map(self._pytree_of, others)):
             return False  # It is the model's next weight.
         # Queries and keys are both made from the batch, and neither is a weight.
         return not depends_on(other, arguments)

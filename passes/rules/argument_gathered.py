@@ -81,10 +81,9 @@ class ArgumentGathered(SymptomRule):
 
 
 def _named_weights(program: Program, globs: list[str]) -> list[Value]:
-    """The arguments that the policies name, unless that is every array, and so the batch too."""
-    arrays = [port for port in program.arguments if port.value.type.shape]
-    named = [port.value for port in arrays if _matching([port.name], globs)]
-    return named if len(named) < len(arrays) else []
+    """The arguments that the policies name. `*` takes in the batch too, so it tells nothing."""
+    telling = [glob for glob in globs if glob != "*"]
+    return [port.value for port in program.arguments if _matching([port.name], telling)]
 
 
 def _is_gather_of(program: Program, collective: Collective, carried: list[str]) -> bool:

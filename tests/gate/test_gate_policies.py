@@ -143,6 +143,20 @@ def test_a_product_of_arguments_that_a_policy_names_is_a_weight(use):
     assert not is_forbidden("*")
 
 
+@pytest.mark.parametrize(
+    ("function", "is_forbidden"),
+    [
+        (lambda a, b, x: edits.replicate(gathered.by_rows(a @ b)), True),
+        (lambda a, b, x: b @ edits.replicate(gathered.by_rows(a @ x)), False),
+    ],
+    ids=["no-batch", "weights-on-the-left"],
+)
+def test_a_policy_tells_the_weights_from_the_batch(function, is_forbidden):
+    args = edits.array((64, 64), "x"), edits.array((64, 64)), edits.array((64, 64))
+    report = shardcheck.analyze(jax.jit(function), *args, forbid_gather=["a", "b"], backend="cpu")
+    assert any(each.severity == "error" for each in report.findings) == is_forbidden
+
+
 def test_a_bias_does_not_select_one_row_of_activations():
     function = jax.jit(lambda x, k, b: edits.replicate(x @ k + b))
     args = edits.array((1, 64)), edits.array((64, 64), None, "x"), edits.array((1, 64), None, "x")

@@ -33,7 +33,9 @@ class Surroundings:
     @classmethod
     def of(cls, target: Target) -> "Surroundings":
         needs_jax, source = not isinstance(target, IrFile), _source_of(target)
-        program = (source, target.options.compiler) if source else None
+        # JAX's settings differ between the partitioners, and an import may read them.
+        partitioner = target.options.partitioner or "shardy"
+        program = (source, target.options.compiler, partitioner) if source else None
         return cls(target.folder, target.options, needs_jax, program)
 
 

@@ -28,8 +28,9 @@ _END: _Position = (float("inf"), 0)
 _HARMLESS = frozenset(
     {"os.environ", "os.getenv", "jax.config.update", "sys.argv", "sys.platform", "sys.version_info"}
     | {f"os.environ.{method}" for method in ("get", "setdefault", "update", "pop")}
-    | {f"{module}{name}" for module in ("", "dataclasses.") for name in ("dataclass", "field")}
-    | {"TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__"}
+    | {f"os.path.{function}" for function in ("join", "dirname", "abspath", "expanduser")}
+    | {"dataclasses.dataclass", "dataclasses.field", "typing.TYPE_CHECKING"}
+    | {"str", "int", "__name__", "__file__"}
 )
 _IS_MAIN = "__name__ == '__main__'"
 
@@ -110,6 +111,8 @@ class _Judge:
         self.taken: set[tuple[str, str]] = set()
         self._namespace, self._end = namespace, end
         self._constants: set[str] = set()
+        self._imported: dict[str, str] = {}
+        """What each name stands for, as `environ` does for `os.environ`."""
 
     def allows_all(self, statements: Iterable[ast.stmt]) -> bool:
         return all(self._allows(each) for each in statements if _start(each) <= self._end)
@@ -118,8 +121,13 @@ class _Judge:
         match statement:
             case ast.Pass():
                 return True
-            case ast.Import() | ast.ImportFrom():
-                self._note_import(statement)
+            case ast.Import(names):
+                for each in names:
+                    top = each.name.partition(".")[0]
+                    self._bind(each.asname or top, each.name if each.asname else top)
+                return True
+            case ast.ImportFrom():
+                self._take_names(statement)
                 return True
             case ast.Expr(value):
                 return self._is_plain(value)
@@ -137,7 +145,8 @@ class _Judge:
             case ast.Try(body, handlers, orelse, last):
                 handling = [each for handler in handlers for each in handler.body]
                 return self.allows_all([*body, *handling, *orelse, *last])
-            case ast.FunctionDef(args=parameters, returns=returns, decorator_list=[]):
+            case ast.FunctionDef(name, parameters, returns=returns, decorator_list=[]):
+                self._bind(name, "a function")
                 defaults = filter(None, (*parameters.defaults, *parameters.kw_defaults))
                 return all(map(self._is_plain, defaults)) and not _has_call(parameters, returns)
             case ast.ClassDef(bases=[], keywords=[], body=body, decorator_list=decorators):
@@ -145,21 +154,29 @@ class _Judge:
             case _:
                 return False
 
-    def _note_import(self, statement: ast.Import | ast.ImportFrom) -> None:
-        names = {(each.asname or each.name).partition(".")[0] for each in statement.names}
-        self._constants -= self._constants.copy() if "*" in names else names
-        # The import that is running takes its names only afterwards.
-        if isinstance(statement, ast.ImportFrom) and _start(statement) < self._end:
-            relative = "." * statement.level + (statement.module or "")
-            module = resolve_name(relative, self._namespace.get("__package__"))
-            self.taken.update((module, each.name) for each in statement.names)
+    def _take_names(self, statement: ast.ImportFrom) -> None:
+        relative = "." * statement.level + (statement.module or "")
+        module = resolve_name(relative, self._namespace.get("__package__"))
+        for each in statement.names:
+            self._bind(each.asname or each.name, f"{module}.{each.name}")
+            # The import that is running takes its names only afterwards.
+            if _start(statement) < self._end:
+                self.taken.add((module, each.name))
+
+    def _bind(self, name: str, meaning: str) -> None:
+        self._imported[name] = meaning
+        self._constants = set() if name == "*" else self._constants - {name}
+
+    def _meaning(self, node: ast.AST) -> str:
+        first, dot, rest = ast.unparse(node).partition(".")
+        return self._imported.get(first, first) + dot + rest
 
     def _assigns(self, target: ast.expr) -> bool:
         if isinstance(target, ast.Name):
             self._constants.add(target.id)
             return True
         is_variable = (
-            isinstance(target, ast.Subscript) and ast.unparse(target.value) == "os.environ"
+            isinstance(target, ast.Subscript) and self._meaning(target.value) == "os.environ"
         )
         return is_variable and self._is_plain(target)
 
@@ -169,8 +186,8 @@ class _Judge:
             case ast.Name(name) if name in self._constants:
                 return True
             case ast.Name() | ast.Attribute():
-                return ast.unparse(node) in _HARMLESS
-            case ast.Call(function) if ast.unparse(function) not in _HARMLESS:
+                return self._meaning(node) in _HARMLESS
+            case ast.Call(function) if self._meaning(function) not in _HARMLESS:
                 return False
             case _:
                 return all(map(self._is_plain, ast.iter_child_nodes(node)))

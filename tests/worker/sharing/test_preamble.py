@@ -58,6 +58,8 @@ def test_imports_constants_and_settings_are_a_preamble(tmp_path, code):
         ("import random\ndef f(n=random.random()): pass\nimport framework", ""),
         ("import atexit\n@atexit.register\ndef f(): pass\nimport framework", ""),
         ("import abc\nclass C(abc.ABC): pass\nimport framework", ""),
+        ("def str(): pass\nstr()\nimport framework", ""),
+        ("from os import getpid as int\nint()\nimport framework", ""),
         ("def f():\n    import framework\nf()", ""),
         ("import helper, framework", "import random; random.seed(1)"),
         ("import helper", "import random; random.seed(1); import framework"),
@@ -66,6 +68,11 @@ def test_imports_constants_and_settings_are_a_preamble(tmp_path, code):
 )
 def test_anything_else_ends_it(tmp_path, code, helper):
     assert verdict(tmp_path, code, helper) == "ended"
+
+
+def test_harmless_things_are_known_by_any_name(tmp_path):
+    code = "from os import environ as e, path\ne['A'] = path.join('a', str(1))\nimport framework"
+    assert verdict(tmp_path, code) == "[('os', 'environ'), ('os', 'path')]"
 
 
 def test_the_names_that_were_taken_before_the_import_are_listed(tmp_path):
