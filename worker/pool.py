@@ -114,7 +114,9 @@ class Pool:
             return self._lead(job, kind, lead)
         if place == 1:
             try:
-                self._follow(lead, kind, job.surroundings.options.timeout)
+                # An eager worker is lost at a slow import that turns out not to be safe.
+                if not self._follow(lead, kind, job, is_eager=True):
+                    self._follow(lead, kind, job, is_eager=False)
             finally:
                 lead.is_followed.set()
         lead.is_followed.wait()
@@ -132,14 +134,18 @@ class Pool:
                 lead.is_followed.wait()
             lead.journal.close()
 
-    def _follow(self, lead: _Lead, kind: WorkerKind, timeout: float) -> None:
-        """Leaves an idle worker with the leader's imports for each job that leads or waits."""
+    def _follow(self, lead: _Lead, kind: WorkerKind, job: Job[T], *, is_eager: bool) -> bool:
+        """Leaves an idle worker with the leader's imports for each job that leads or waits.
+
+        Returns whether that worked. If not, the jobs can still make their own imports.
+        """
+        order = Order(None, journal=lead.journal.name, is_eager=is_eager)
         worker, becomes, is_sound = self._roster.take(kind.plain), kind.plain, False
         twins: list[Connection] = []
         try:
-            # It starts each import as the leader ends it. If it fails, the jobs make their own.
             with suppress(CompilerFailure):
-                reply = worker.run(Order(None, journal=lead.journal.name), 2 * timeout)
+                # It may start an import only as the leader ends it.
+                reply = worker.run(order, 2 * job.surroundings.options.timeout)
                 is_sound = isinstance(reply.outcome, Answer)
                 if reply.plan:
                     becomes, twins = replace(kind, plan=reply.plan), worker.to_twins(lead.waiting)
@@ -147,6 +153,7 @@ class Pool:
         finally:
             self._roster.put_back(worker, becomes, is_sound=is_sound)
             self._roster.add(twins, becomes)
+        return is_sound
 
     def _with_shared_imports(
         self, job: Job[T], kind: WorkerKind, journal: str | None = None

@@ -46,6 +46,8 @@ class Order:
     journal: str | None = None
     """A job notes its imports there as it records them. With no job, the worker makes those, and
     replies with their plan. If there is one, it then waits to be asked for twins."""
+    is_eager: bool = False
+    """Whether to make a journal's slow imports before they are known to be safe to share."""
     is_watched: bool = False
     """If so, the job notes the files that it reads, and the worker prepares for the next."""
     made_at: float = field(default_factory=time.monotonic, init=False, compare=False)

@@ -70,7 +70,10 @@ def _serve_in_forks(command: socket.socket, users_output: int) -> None:
             replay = _replayed(order.plan.imports, is_of_a_script=order.plan.is_of_a_script)
         if order.journal and not order.job:
             _end_fork()
-            replay = _followed(JournalReader(order.journal, until=partial(_has_closed, command)))
+            has_closed = partial(_has_closed, command)
+            replay = _followed(
+                JournalReader(order.journal, is_eager=order.is_eager, until=has_closed)
+            )
             send(channel, encode(Reply(Answer(None), replay and replay.plan)))
             if replay and (twins_socket := fork_twins(command)):
                 channel.close()

@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from ...lowering.jax_internals import BACKEND_STARTED, running_cpu_client
@@ -14,8 +15,8 @@ from ...support import audit, package
 from ...support.installed import is_users
 from .handles import shared_handles
 from .interception import intercept_imports
-from .journal import Entry, note
-from .observations import OBSERVED_EVENTS, Observations, Observer
+from .journal import Begun, Entry, note
+from .observations import OBSERVED_EVENTS, Observer
 from .plan import Import, Plan
 from .preamble import Preamble, values_of
 from .state import changes, current_state
@@ -57,7 +58,6 @@ class Recording:
             note(self._journal, entry)
 
     def _import(self, name: str, load: Callable[[], Any]) -> Any:
-        self._note("importing")
         try:
             return self._record(name, load)
         finally:
@@ -74,11 +74,13 @@ class Recording:
         threads, start = threading.active_count(), time.perf_counter()
         self._temporary, self._is_importing = tempfile.gettempdir(), True
         folder, arguments = os.getcwd(), tuple(sys.argv)
-        observations: Observations = {}
+        planned = Import(name, settings, {}, folder, arguments, 0, taken)
+        is_plain = all(isinstance(value, _PLAIN_VALUES) for value in settings.values())
+        self._note(Begun(planned) if is_plain else "done")
         # A script's temporary folder is a new one on each run.
         ignored = (self._temporary,) if self._is_script else ()
         try:
-            with self._observer.watching(observations, ignored):
+            with self._observer.watching(planned.observations, ignored):
                 module = load()
         except BaseException:
             # The lookup of an optional module leaves nothing behind. Half an import does.
@@ -94,13 +96,10 @@ class Recording:
             or sys.argv is not self._observer.arguments
             or (os.getcwd(), tuple(sys.argv)) != (folder, arguments)
             or _has_users_code(sys.modules.keys() - known)
-            or not all(isinstance(value, _PLAIN_VALUES) for value in settings.values())
+            or not is_plain
         )
         if not self._has_stopped:
-            seconds = time.perf_counter() - start
-            self._imports.append(
-                Import(name, settings, observations, folder, arguments, seconds, taken)
-            )
+            self._imports.append(replace(planned, seconds=time.perf_counter() - start))
             self._note(self._imports[-1])
         return module
 

@@ -19,6 +19,7 @@ MODEL = """
 import os, time
 import framework
 import jax
+{also}
 
 def build(number):
     os.mkdir(f"workers/{{os.getppid()}} {{os.getpid()}}")
@@ -48,9 +49,9 @@ def gate(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"), prepend=os.pathsep)
     monkeypatch.setenv("IMPORTS", str(tmp_path / "imports"))
 
-    def summary(line="", at_import="", timeout=600, jobs=2):
+    def summary(line="", at_import="", also="", timeout=600, jobs=2):
         (tmp_path / "site-packages" / "framework.py").write_text(FRAMEWORK + at_import)
-        (tmp_path / "model.py").write_text(MODEL.format(line=line))
+        (tmp_path / "model.py").write_text(MODEL.format(line=line, also=also))
         (tmp_path / "shardcheck.toml").write_text(CONFIG.format(timeout=timeout))
         done = run("shardcheck", "gate", "-j", jobs, cwd=tmp_path)
         return done.stdout.splitlines()[-1], len(list((tmp_path / "imports").iterdir()))
@@ -73,12 +74,14 @@ def test_a_package_is_imported_twice_and_no_case_sees_another(gate, jobs):
 @pytest.mark.slow
 def test_a_package_that_starts_a_thread_is_imported_for_each_case(gate):
     thread = "import threading; threading.Thread(target=time.sleep, args=[9], daemon=True).start()"
-    assert gate(at_import=thread) == ("6 passed", 6)
+    # The worker that follows the first case may have begun to import it too.
+    assert gate(at_import=thread) in [("6 passed", 6), ("6 passed", 7)]
 
 
 @pytest.mark.slow
 def test_a_crash_in_the_first_import_fails_only_that_case(gate):
-    crash = "if len(os.listdir(os.environ['IMPORTS'])) == 1: os.abort()"
+    crash = "import sys\nif 'model' in sys.modules and not os.path.exists('once'):"
+    crash += " os.mkdir('once'); os.abort()"
     assert gate(at_import=crash)[0] == "5 passed, 1 error"
 
 
@@ -91,3 +94,12 @@ def test_cases_that_hang_or_crash_leave_no_process(gate, tmp_path):
     while any(map(is_running, seen)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert len(seen) > 6 and not any(map(is_running, seen))
+
+
+@pytest.mark.slow
+def test_the_packages_before_one_that_cannot_be_shared_still_are(gate, tmp_path):
+    (tmp_path / "site-packages" / "opener.py").write_text(
+        "import time; time.sleep(1); file = open(__file__)"
+    )
+    summary, imports = gate("assert opener.file.read()", also="import opener")
+    assert summary == "6 passed" and imports <= 3
