@@ -8,15 +8,16 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
-from measure import HERE, SCRIPTS, Result, in_turn, once
+from measure import HERE, SCRIPTS, Result, Run, once
 
 from shardcheck.lowering.script.offline import OFFLINE
 
-_EDITS = 5
+_EDITS = 7
 _THINKING_SECONDS = 3
 """Between edits. A worker imports the program's packages meanwhile."""
 _MAXTEXT = ("python", "-m", "maxtext.trainers.pre_train.train")
@@ -30,12 +31,18 @@ _MAXTEXT_FLAGS = (
 )
 
 
-def rerun_seconds(words: tuple[str, ...], edit: Callable[[int], object], folder: str) -> float:
-    """Returns the median time from an edit to its report. Each edit must change the traffic."""
+def reruns(
+    words: tuple[str, ...], edit: Callable[[int], object], by_hand: Callable[[], Run], folder: str
+) -> tuple[float, float]:
+    """Returns the median seconds from an edit to its report, and of compiling by hand.
+
+    They run in turn, so that a busy machine slows them alike. Each edit must change the traffic.
+    """
     edit(0)
     command = [SCRIPTS / "shardcheck", "report", "--watch", "--format", "json", *words]
     variables = os.environ | {"SHARDCHECK_CACHE": f"{folder}/cache"}
     seconds: list[float] = []
+    seconds_by_hand: list[float] = []
     with subprocess.Popen(
         command, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:
@@ -43,6 +50,7 @@ def rerun_seconds(words: tuple[str, ...], edit: Callable[[int], object], folder:
             sent = {json.loads(process.stdout.readline())["totals"]["bytes_sent"]}
             for number in range(1, _EDITS + 1):
                 time.sleep(_THINKING_SECONDS)
+                seconds_by_hand.append(by_hand().seconds)
                 start = time.perf_counter()
                 edit(number)
                 line = process.stdout.readline()
@@ -51,7 +59,7 @@ def rerun_seconds(words: tuple[str, ...], edit: Callable[[int], object], folder:
         finally:
             process.terminate()
     assert len(sent) == _EDITS + 1, "a report was stale"
-    return statistics.median(seconds)
+    return statistics.median(seconds), statistics.median(seconds_by_hand)
 
 
 def watch() -> Iterator[Result]:
@@ -64,13 +72,13 @@ def watch() -> Iterator[Result]:
             def edit(number: int, file: Path = file) -> None:
                 file.write_text(source.replace("SEQ = 2, 128", f"SEQ = 2, {128 + 8 * number}"))
 
-            ours = rerun_seconds((f"decoder.py:{name}",), edit, folder)
-        target = f"{HERE}/decoder.py:{name}"
-        (by_hand,) = in_turn(
-            lambda target=target: once(sys.executable, HERE / "by_hand.py", target)
+            by_hand = partial(once, sys.executable, HERE / "by_hand.py", f"{file}:{name}")
+            ours, theirs = reruns((f"decoder.py:{name}",), edit, by_hand, folder)
+        ratio = theirs / ours
+        yield (
+            f"{name}: {ours:.2f} s; {ratio:.2f}x as fast as by hand ({theirs:.2f} s)",
+            ratio >= 2.5,
         )
-        ratio = by_hand.seconds / ours
-        yield f"{name}: {ours:.2f} s; {ratio:.1f}x as fast as by hand ({by_hand})", ratio >= 2.5
 
 
 def maxtext() -> Iterator[Result]:
@@ -84,16 +92,16 @@ def maxtext() -> Iterator[Result]:
         for length, policy in product((1024, 2048, 4096, 8192), ("full", "minimal"))
     ]
     with tempfile.TemporaryDirectory() as folder:
-        by_hand = [_maxtext_by_hand(base, flags, folder) for flags in cases]
+        by_hand = partial(_maxtext_by_hand, folder)
 
         def edit(number: int) -> None:
             settings = f"base_config: {base}\nmax_target_length: {2048 + 128 * number}\n"
             Path(folder, "run.yml").write_text(settings)
 
         words = ("--devices", "64", "--", *_MAXTEXT, "run.yml", *_MAXTEXT_FLAGS)
-        rerun, one = rerun_seconds(words, edit, folder), statistics.median(by_hand)
-        ratio = one / rerun
-        yield f"--watch: {rerun:.2f} s; {ratio:.1f}x as fast as by hand ({one:.2f} s)", ratio >= 5
+        ours, theirs = reruns(words, edit, partial(by_hand, "run.yml"), folder)
+        ratio = theirs / ours
+        yield f"--watch: {ours:.2f} s; {ratio:.2f}x as fast as by hand ({theirs:.2f} s)", ratio >= 5
 
         Path(folder, "shardcheck.toml").write_text(
             "".join(
@@ -103,11 +111,12 @@ def maxtext() -> Iterator[Result]:
             )
         )
         gate = once("shardcheck", "gate", "--update", folder=folder)
-    ratio = sum(by_hand) / gate.seconds
-    yield f"8 cases: {gate}; {ratio:.1f}x as fast as by hand ({sum(by_hand):.0f} s)", ratio >= 5
+        theirs = sum(by_hand(str(base), *flags).seconds for flags in cases)
+    ratio = theirs / gate.seconds
+    yield f"8 cases: {gate}; {ratio:.2f}x as fast as by hand ({theirs:.0f} s)", ratio >= 5
 
 
-def _maxtext_by_hand(base: Path, flags: tuple[str, ...], folder: str) -> float:
+def _maxtext_by_hand(folder: str, settings_file: str, *flags: str) -> Run:
     topology = ("compile_topology=v6e-64", "compile_topology_num_slices=1")
-    script = (sys.executable, HERE / "maxtext_by_hand.py", base)
-    return once(*script, *_MAXTEXT_FLAGS, *flags, *topology, folder=folder, **OFFLINE).seconds
+    script = (sys.executable, HERE / "maxtext_by_hand.py", settings_file)
+    return once(*script, *_MAXTEXT_FLAGS, *flags, *topology, folder=folder, **OFFLINE)
