@@ -1,8 +1,8 @@
 """Times `--watch`, and runs that share their imports, beside compiling by hand."""
 
 import json
+import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,13 +13,13 @@ from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
-from measure import HERE, SCRIPTS, Result, Run, once
+from measure import HERE, SCRIPTS, Result, Run, in_turn, once
 
 from shardcheck.lowering.script.offline import OFFLINE
 
 _EDITS = 7
-_THINKING_SECONDS = 3
-"""Between edits. A worker imports the program's packages meanwhile."""
+_SETTLING_SECONDS = 3
+"""After a report, `--watch` prepares its next run, which would slow the compile by hand."""
 _MAXTEXT = ("python", "-m", "maxtext.trainers.pre_train.train")
 _MAXTEXT_FLAGS = (
     *("model_name=llama3.1-8b", "ici_fsdp_parallelism=16", "ici_tensor_parallelism=4"),
@@ -36,30 +36,39 @@ def reruns(
 ) -> tuple[float, float]:
     """Returns the median seconds from an edit to its report, and of compiling by hand.
 
-    They run in turn, so that a busy machine slows them alike. Each edit must change the traffic.
+    Each edit must change the traffic.
     """
     edit(0)
     command = [SCRIPTS / "shardcheck", "report", "--watch", "--format", "json", *words]
     variables = os.environ | {"SHARDCHECK_CACHE": f"{folder}/cache"}
-    seconds: list[float] = []
-    seconds_by_hand: list[float] = []
     with subprocess.Popen(
         command, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:
+
+        def rerun() -> Run:
+            start = time.perf_counter()
+            edit(len(reports))
+            reports.append(process.stdout.readline())
+            return Run(time.perf_counter() - start, mebibytes=math.nan)
+
+        def by_hand_once_idle() -> Run:
+            time.sleep(_SETTLING_SECONDS)
+            return by_hand()
+
         try:
-            sent = {json.loads(process.stdout.readline())["totals"]["bytes_sent"]}
-            for number in range(1, _EDITS + 1):
-                time.sleep(_THINKING_SECONDS)
-                seconds_by_hand.append(by_hand().seconds)
-                start = time.perf_counter()
-                edit(number)
-                line = process.stdout.readline()
-                seconds.append(time.perf_counter() - start)
-                sent.add(json.loads(line)["totals"]["bytes_sent"])
+            reports = [process.stdout.readline()]
+            theirs, ours = in_turn(by_hand_once_idle, rerun, rounds=_EDITS)
         finally:
             process.terminate()
+    sent = {json.loads(each)["totals"]["bytes_sent"] for each in reports}
     assert len(sent) == _EDITS + 1, "a report was stale"
-    return statistics.median(seconds), statistics.median(seconds_by_hand)
+    return ours.seconds, theirs.seconds
+
+
+def _speed_up(work: str, ours: float, theirs: float, target: float) -> Result:
+    ratio = theirs / ours
+    line = f"{work}: {ours:.2f} s; {ratio:.2f}x as fast as by hand ({theirs:.2f} s)"
+    return line, ratio >= target
 
 
 def watch() -> Iterator[Result]:
@@ -74,11 +83,7 @@ def watch() -> Iterator[Result]:
 
             by_hand = partial(once, sys.executable, HERE / "by_hand.py", f"{file}:{name}")
             ours, theirs = reruns((f"decoder.py:{name}",), edit, by_hand, folder)
-        ratio = theirs / ours
-        yield (
-            f"{name}: {ours:.2f} s; {ratio:.2f}x as fast as by hand ({theirs:.2f} s)",
-            ratio >= 2.5,
-        )
+        yield _speed_up(name, ours, theirs, 2.5)
 
 
 def maxtext() -> Iterator[Result]:
@@ -100,8 +105,7 @@ def maxtext() -> Iterator[Result]:
 
         words = ("--devices", "64", "--", *_MAXTEXT, "run.yml", *_MAXTEXT_FLAGS)
         ours, theirs = reruns(words, edit, partial(by_hand, "run.yml"), folder)
-        ratio = theirs / ours
-        yield f"--watch: {ours:.2f} s; {ratio:.2f}x as fast as by hand ({theirs:.2f} s)", ratio >= 5
+        yield _speed_up("--watch", ours, theirs, 5)
 
         Path(folder, "shardcheck.toml").write_text(
             "".join(
@@ -112,8 +116,7 @@ def maxtext() -> Iterator[Result]:
         )
         gate = once("shardcheck", "gate", "--update", folder=folder)
         theirs = sum(by_hand(str(base), *flags).seconds for flags in cases)
-    ratio = theirs / gate.seconds
-    yield f"8 cases: {gate}; {ratio:.2f}x as fast as by hand ({theirs:.0f} s)", ratio >= 5
+    yield _speed_up(f"8 cases in {gate.mebibytes:.0f} MiB", gate.seconds, theirs, 5)
 
 
 def _maxtext_by_hand(folder: str, settings_file: str, *flags: str) -> Run:
