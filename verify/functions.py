@@ -56,6 +56,7 @@ from .saved_program import program_to_save, saved_program
 from .trials import Conclusion, Results, Trial
 from .unsharded import ONE_DEVICE, has_shard_map, is_wholly_manual, unsharded
 from .untraced import (
+    check_rounding_explains,
     check_updates_show,
     extremes_as_written,
     extremes_in_double,
@@ -236,6 +237,7 @@ class _Verification:
             # What is only handed on, as frozen weights are, has no change to show.
             compared.update(at for at, path in enumerate(subject.paths) if not path.rounding)
             check_updates_show(trial, precisions, compared)
+            check_rounding_explains(subject, trial, against, precisions, compared)
         return failure
 
     def _on_unusual_inputs(self, first: Trial, smooth: frozenset[int]) -> Conclusion | None:

@@ -31,6 +31,8 @@ _MAGNIFY_ROUNDING = frozenset({*SATURATE, *_PERIODIC, "power"})
 _MOST_GAIN_OF_AN_ANGLE = 30
 # Two runs that both round to 16 bits are hardly ever so unlike, even in a single number.
 _TIMES_THE_REFERENCES = 300
+# Two ways to compute in one type lose about as much as each other.
+_TIMES_THE_PROGRAMS = 2
 
 
 def extremes_as_written(
@@ -82,6 +84,40 @@ def check_updates_show(
         )
 
 
+def check_rounding_explains(
+    subject: ComparedProgram,
+    trial: Trial,
+    against: str,
+    precisions: Sequence[Precision | None],
+    vouched_for: Collection[int],
+) -> None:
+    """Refuses to pass a 16-bit output that differs by more than the program's own rounding.
+
+    The tolerance of such a type has room for a lost bias, or for a scale that is 3% off.
+    """
+    outputs, expected = trial.results
+    gaps = {
+        place: precision.epsilon
+        for place, precision in enumerate(precisions)
+        if precision and precision.epsilon > SINGLE and place not in vouched_for
+        if distances(outputs[place].whole, expected[place]).any()
+    }
+    if not gaps:
+        return
+    losses = _losses(subject, trial, against, gaps)
+    for place, (ours, theirs) in losses.items():
+        size = size_of(expected[place]) or 1
+        # In a few numbers, the program's roundings may happen to cancel.
+        luck = gaps[place] / 2 * size / math.sqrt(expected[place].size)
+        if theirs > _TIMES_THE_PROGRAMS * ours + luck:
+            raise Inconclusive(
+                f"{outputs[place].name} in {against} is {theirs / size:.1e} from the program's "
+                f"exact result, and the program's own rounding explains only {ours / size:.1e}; "
+                "that is a fault, or the reference rounds more. Give a reference that does not "
+                "round to 16 bits, or one that JAX can trace, or a tolerance"
+            )
+
+
 def growing_rounding(
     subject: ComparedProgram, trial: Trial, against: str, places: Sequence[int]
 ) -> Conclusion | None:
@@ -112,6 +148,19 @@ def narrowing_beside_values(
             suspects.append(place)
     if not suspects:
         return None
+    for place, (ours, theirs) in _losses(subject, trial, against, suspects).items():
+        output, wanted = trial.results.outputs[place], trial.results.expected[place]
+        error = ours / (size_of(wanted) or 1)
+        if ours > _TIMES_THE_REFERENCES * theirs and error > HALF / _TIMES_THE_REFERENCES:
+            verdict = rounds_more(output.name, subject.results[place], HALF, error, against)
+            return Conclusion(verdict, trial)
+    return None
+
+
+def _losses(
+    subject: ComparedProgram, trial: Trial, against: str, places: Collection[int]
+) -> dict[int, tuple[float, float]]:
+    """Returns how far each output, and its expected value, is from the program's exact result."""
     try:
         exact = subject.rewritten(Variant()).outputs(trial.inputs)
     except (BadInput, CompilerFailure) as error:
@@ -119,13 +168,11 @@ def narrowing_beside_values(
             f"the program rounds to 16 bits or fewer, and whether {against} does too cannot be "
             f"told, since it cannot run in double precision: {error}\n  Give a tolerance"
         ) from None
-    for place in suspects:
-        output, wanted = trial.results.outputs[place], trial.results.expected[place]
-        ours, theirs = (
-            root_mean_square(distances(each, exact[place].whole)) for each in (output.whole, wanted)
+    outputs, expected = trial.results
+    return {
+        place: (
+            root_mean_square(distances(outputs[place].whole, exact[place].whole)),
+            root_mean_square(distances(expected[place], exact[place].whole)),
         )
-        error = ours / (size_of(wanted) or 1)
-        if ours > _TIMES_THE_REFERENCES * theirs and error > HALF / _TIMES_THE_REFERENCES:
-            verdict = rounds_more(output.name, subject.results[place], HALF, error, against)
-            return Conclusion(verdict, trial)
-    return None
+        for place in places
+    }

@@ -58,6 +58,28 @@ def saved(name, folder, with_program=False):
     return path
 
 
+ROUNDED_RESIDUAL = """
+from untraced import BF16, residual_reference
+
+def reference(*arrays):
+    return residual_reference(*arrays).astype(BF16)
+"""
+
+
+@pytest.mark.parametrize("source", ["numpy", "saved"])
+def test_a_fault_within_the_tolerance_of_bfloat16_does_not_pass(source, tmp_path):
+    (tmp_path / "rounded.py").write_text(ROUNDED_RESIDUAL)
+    numpy_code = f"{tmp_path / 'rounded.py'}:reference"
+    reference = saved("residual", tmp_path) if source == "saved" else numpy_code
+    assert verify_case("untraced", "residual", reference=reference).passed
+    with pytest.raises(Inconclusive, match="the program's own rounding explains only"):
+        verify_case("untraced", "residual", "mean_for_sum", reference=reference)
+    stated = verify_case(
+        "untraced", "residual", "mean_for_sum", reference=reference, tolerance=2**-6
+    )
+    assert stated.passed
+
+
 def test_saved_master_weights_show_a_wrong_update(tmp_path):
     reference = saved("master_descent", tmp_path)
     assert verify_case("untraced", "master_descent", reference=reference).passed
