@@ -23,6 +23,7 @@ from ..support.text import some_of
 from ..support.user_code import users_code
 from .divergence import explained
 from .dtypes import Host, is_float
+from .exact_result import check_expected_is_exact, doubtful_differences
 from .execution import options_to_run
 from .experiment import Experiment, Inconclusive
 from .in_double import InDouble
@@ -56,7 +57,6 @@ from .saved_program import program_to_save, saved_program
 from .trials import Conclusion, Results, Trial
 from .unsharded import ONE_DEVICE, has_shard_map, is_wholly_manual, unsharded
 from .untraced import (
-    check_rounding_explains,
     check_updates_show,
     extremes_as_written,
     extremes_in_double,
@@ -207,9 +207,12 @@ class _Verification:
         if first is None:
             experiment = self._as_written(is_second_opinion=False)
             only = experiment.conclude(seed)
-            is_untraced = self._reference is None or self._saved is not None
-            if only.verdict.passed and is_untraced and self._options.tolerance is None:
-                only = self._beyond_the_types(only.trial, experiment.precisions) or only
+            if not only.verdict.passed or self._options.tolerance is not None:
+                return only, False
+            if self._reference is None or self._saved is not None:
+                return self._beyond_the_types(only.trial, experiment.precisions) or only, False
+            differences = doubtful_differences(only.trial, experiment.precisions, ())
+            check_expected_is_exact(self._subject, only.trial, self._against, differences)
             return only, False
         if not first.verdict.passed:
             return first, True
@@ -223,21 +226,25 @@ class _Verification:
         self, trial: Trial, precisions: Sequence[Precision | None]
     ) -> Conclusion | None:
         """Looks for what rounding hid from saved outputs or a NumPy reference."""
-        subject, against, compared = self._subject, self._against, set[int]()
+        subject, against = self._subject, self._against
+        compared, proved = set[int](), set[int]()
         failure = narrowing_beside_values(subject, trial, against)
         if not failure and self._saved is None:
-            failure, places, smooth = compare_in_double(
+            failure, places, smooth, is_close = compare_in_double(
                 subject, self._called_on_host, trial, against
             )
             compared.update(places)
+            proved.update(places if is_close else ())
             self._compared_in_double = len(places)
             failure = failure or self._on_unusual_inputs(trial, smooth)
             failure = failure or growing_rounding(subject, trial, against, sorted(compared))
         if not failure:
             # What is only handed on, as frozen weights are, has no change to show.
-            compared.update(at for at, path in enumerate(subject.paths) if not path.rounding)
-            check_updates_show(trial, precisions, compared)
-            check_rounding_explains(subject, trial, against, precisions, compared)
+            handed_on = {at for at, path in enumerate(subject.paths) if not path.rounding}
+            check_updates_show(trial, precisions, compared | handed_on)
+            differences = doubtful_differences(trial, precisions, proved | handed_on)
+            check_expected_is_exact(subject, trial, against, differences)
+            failure = growing_rounding(subject, trial, against, list(differences))
         return failure
 
     def _on_unusual_inputs(self, first: Trial, smooth: frozenset[int]) -> Conclusion | None:

@@ -103,7 +103,7 @@ def rounding_of_update(got: Host, updated: Host, state: Host, precision: Precisi
     rounding = np.maximum(steps * precision.epsilon, np.abs(wide) * _MANY_STEPS_OF_A_DOUBLE)
     if precision.is_stated or precision.epsilon <= SINGLE:
         return rounding
-    if epsilon(got.dtype) > SINGLE or _fits_16_bits(updated):
+    if epsilon(got.dtype) > SINGLE or fits_16_bits(updated):
         return rounding
     if abs(_multiple(wide, in_double(state), otherwise=0) - 1) > _MOST_DECAY:
         return rounding
@@ -112,7 +112,7 @@ def rounding_of_update(got: Host, updated: Host, state: Host, precision: Precisi
     return np.minimum(rounding, steps * SINGLE + of_change)
 
 
-def _fits_16_bits(values: Host) -> bool:
+def fits_16_bits(values: Host) -> bool:
     """Whether floats have no more digits than a type of 16 bits has."""
     digits = np.frexp(distances(values, np.zeros(())))[0] * 2 / HALF
     return bool((digits % 1 == 0).all())

@@ -169,9 +169,18 @@ def confirmed_in_float32(
     if not (verdict.passed and is_narrow and options.tolerance is None):
         return verdict
     model, compiling = replace(target.model, dtype="f32"), replace(target.options, pipeline=())
-    wide = check(replace(target, model=model, options=compiling), replace(options, reference=None))
+    # A reference that was met bit for bit has nothing left to show.
+    reference = options.reference if verdict.largest_error else None
+    widened = replace(target, model=model, options=compiling)
+    wide = check(widened, replace(options, reference=reference))
     if wide.passed:
         return replace(verdict, notes=(*verdict.notes, f"in float32 too, {wide.summary}"))
+    if reference:
+        raise Inconclusive(
+            f"the model differs from {reference} by no more than rounding to 16 bits can cause, "
+            "and it differs in float32 too. Give a reference that stays in float32, or state how "
+            f"much may differ, as in --tolerance {verdict.tolerance:.2g}"
+        )
     return replace(wide, notes=(*wide.notes, "in 16 bits, rounding hides this difference"))
 
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from .experiment import Experiment
 from .gaps import change_of, distances, overall_size, size_of, typical_distance, updated_input
 from .inputs.seeding import Argument, Seeding
 from .paths import Path
-from .precision import Precision, tolerance_of
+from .precision import SURELY_ROUNDING, Precision, tolerance_of
 from .running import ComparedProgram
 from .traces import stirred
 from .trials import Conclusion, Results, Trial
@@ -44,6 +45,8 @@ class InDoubleResult(NamedTuple):
     """The places of the outputs that were compared."""
     smooth: frozenset[int] = frozenset()
     """Those of them in which the reference showed no rounding beyond float32's."""
+    is_close: bool = False
+    """Whether they agree so closely that no small fault can hide in the difference."""
 
 
 def compare_in_double(
@@ -51,7 +54,7 @@ def compare_in_double(
     reference: Reference,
     written: Trial,
     against: str,
-    smooth: Collection[int] = (),
+    smooth: Collection[int] | None = None,
 ) -> InDoubleResult:
     """`written` is a trial in the types as written. `smooth` is known from an earlier one."""
     inputs, as_written = stirred(written.inputs), written.results.expected
@@ -88,13 +91,18 @@ def compare_in_double(
     variants = [Variant(), Variant(rounds_from=HALF, rounds_only_tables=True)]
     if any(subject.paths[place].counting for place in places):
         variants.append(Variant(rounds_from=HALF, rounds_only_integers=True))
+    closest = [each and replace(each, tolerance=SURELY_ROUNDING) for each in experiment.precisions]
+    # The first trial must also prove the outputs. A later one only looks for a failure.
+    attempts = [(True, closest)] if smooth is None else []
+    attempts.append((False, list(experiment.precisions)))
     try:
-        for variant in variants:
-            reading = replace(experiment, variant=variant)
+        for (is_close, allowed), variant in product(attempts, variants):
+            reading = replace(experiment, variant=variant, precisions=allowed)
             verdict, trial = conclude_with_fitted_constants(reading, constants, written.draw.seed)
             if verdict.passed:
-                return InDoubleResult(None, places, found_smooth)
-            failures.append(Conclusion(verdict, trial._replace(draw=written.draw)))
+                return InDoubleResult(None, places, found_smooth, is_close)
+            if not is_close:
+                failures.append(Conclusion(verdict, trial._replace(draw=written.draw)))
     except (BadInput, CompilerFailure):
         return InDoubleResult()
     return InDoubleResult(failures[0], places, found_smooth)

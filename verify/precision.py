@@ -9,6 +9,8 @@ from .paths import Path
 
 # By the gap between numbers. Each leaves room for summing in another order, not for a lost term.
 _TOLERANCES = {DOUBLE: 1e-10, SINGLE: 1e-4, HALF: 2**-8, BFLOAT16: 2**-6}
+SURELY_ROUNDING = 1e-5
+"""An error that float32 gives a short sum, and that needs no other proof."""
 _COARSEST_TOLERANCE = 2**-4
 _WIDENED_TOLERANCE = 1e-9
 _MATMULS_WITHOUT_GROWTH = 4

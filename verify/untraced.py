@@ -31,8 +31,6 @@ _MAGNIFY_ROUNDING = frozenset({*SATURATE, *_PERIODIC, "power"})
 _MOST_GAIN_OF_AN_ANGLE = 30
 # Two runs that both round to 16 bits are hardly ever so unlike, even in a single number.
 _TIMES_THE_REFERENCES = 300
-# Two ways to compute in one type lose about as much as each other.
-_TIMES_THE_PROGRAMS = 2
 
 
 def extremes_as_written(
@@ -82,40 +80,6 @@ def check_updates_show(
             "update would pass too; return the gradients as well, or give a reference that JAX can "
             "trace, or a tolerance"
         )
-
-
-def check_rounding_explains(
-    subject: ComparedProgram,
-    trial: Trial,
-    against: str,
-    precisions: Sequence[Precision | None],
-    vouched_for: Collection[int],
-) -> None:
-    """Refuses to pass a 16-bit output that differs by more than the program's own rounding.
-
-    The tolerance of such a type has room for a lost bias, or for a scale that is 3% off.
-    """
-    outputs, expected = trial.results
-    gaps = {
-        place: precision.epsilon
-        for place, precision in enumerate(precisions)
-        if precision and precision.epsilon > SINGLE and place not in vouched_for
-        if distances(outputs[place].whole, expected[place]).any()
-    }
-    if not gaps:
-        return
-    losses = _losses(subject, trial, against, gaps)
-    for place, (ours, theirs) in losses.items():
-        size = size_of(expected[place]) or 1
-        # In a few numbers, the program's roundings may happen to cancel.
-        luck = gaps[place] / 2 * size / math.sqrt(expected[place].size)
-        if theirs > _TIMES_THE_PROGRAMS * ours + luck:
-            raise Inconclusive(
-                f"{outputs[place].name} in {against} is {theirs / size:.1e} from the program's "
-                f"exact result, and the program's own rounding explains only {ours / size:.1e}; "
-                "that is a fault, or the reference rounds more. Give a reference that does not "
-                "round to 16 bits, or one that JAX can trace, or a tolerance"
-            )
 
 
 def growing_rounding(

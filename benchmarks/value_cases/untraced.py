@@ -20,6 +20,8 @@ BUGS = {
     "capped_logits": ("other_limit", "no_limit"),
     "in_place": ("sum_for_mean",),
 }
+# Their references round on the way, so nothing can show that the right form is right.
+CANNOT_BE_SHOWN_RIGHT = ("master_descent", "rounded_on_the_way")
 
 
 def doubles(*arrays):

@@ -75,6 +75,23 @@ def test_a_16_bit_model_is_also_run_in_float32(monkeypatch):
     assert not verdict.passed and "rounding hides" in verdict.notes[-1]
 
 
+@pytest.mark.slow
+def test_a_16_bit_model_passes_only_on_saved_outputs_that_it_can_prove(monkeypatch, tmp_path):
+    def verdict(dtype, **options):
+        model = ModelOptions(layers=1, mesh="model=2", dtype=dtype)
+        target = resolve(Request(str(CHECKPOINTS / "llama"), model, QUICK))
+        return dispatch.verify(target, VerifyOptions(**options))
+
+    monkeypatch.setattr(dispatch, "configure_jax", lambda _: None)  # JAX has started.
+    path = str(tmp_path / "outputs.npz")
+    for dtype in ("bf16", "f32"):
+        assert verdict(dtype, save=path).passed
+        assert verdict("bf16", reference=path).passed
+    np.savez(path, **{name: 1.002 * each for name, each in np.load(path).items()})
+    with pytest.raises(BadInput, match="it differs in float32 too"):
+        verdict("bf16", reference=path)
+
+
 def test_a_model_too_large_is_refused_with_options_that_fit(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 64 << 30)
     config = PRESETS["qwen2.5-7b"]

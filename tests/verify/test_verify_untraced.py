@@ -19,7 +19,6 @@ TABLE = np.sqrt(np.arange(1.0, 201.0))
     ("name", "bug"),
     [
         ("descent", "sum_for_mean"),
-        ("master_descent", "sum_for_mean"),
         pytest.param("residual", "mean_for_sum", marks=pytest.mark.slow),
         pytest.param("norm_in_float32", "epsilon", marks=pytest.mark.slow),
         pytest.param("norm_in_float32", "local_variance", marks=pytest.mark.slow),
@@ -48,13 +47,20 @@ def test_a_dropped_upcast_shows_against_numpy(name, bug):
     assert verify_case("untraced", name, bug).failure.kind == "rounding"
 
 
-def test_a_numpy_reference_may_round():
-    assert verify_case("untraced", "rounded_on_the_way").passed
+def test_a_reference_that_rounds_on_the_way_needs_a_tolerance():
+    with pytest.raises(Inconclusive, match=r"as in --tolerance 0\.016$"):
+        verify_case("untraced", "rounded_on_the_way")
+    assert verify_case("untraced", "rounded_on_the_way", tolerance=0.016).passed
+
+
+def test_a_reference_that_rounds_still_fails_a_wrong_update():
+    assert verify_case("untraced", "master_descent", "sum_for_mean").failure.kind == "value"
 
 
 def saved(name, folder, with_program=False):
     path = str(folder / "outputs.npz")
-    save_outputs(path, run_case("untraced", name, save=path if with_program else None)[1])
+    _, outputs = run_case("untraced", name, save=path if with_program else None, tolerance=0.016)
+    save_outputs(path, outputs)
     return path
 
 
@@ -72,7 +78,7 @@ def test_a_fault_within_the_tolerance_of_bfloat16_does_not_pass(source, tmp_path
     numpy_code = f"{tmp_path / 'rounded.py'}:reference"
     reference = saved("residual", tmp_path) if source == "saved" else numpy_code
     assert verify_case("untraced", "residual", reference=reference).passed
-    with pytest.raises(Inconclusive, match="the program's own rounding explains only"):
+    with pytest.raises(Inconclusive, match="a small fault would look the same"):
         verify_case("untraced", "residual", "mean_for_sum", reference=reference)
     stated = verify_case(
         "untraced", "residual", "mean_for_sum", reference=reference, tolerance=2**-6
