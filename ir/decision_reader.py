@@ -322,7 +322,7 @@ class _Reader:
         if source not in self.program.argument_names:
             return _DATA
         if source.index < len(tables := self.program.constant_arguments):
-            return tables[source.index] or _DATA
+            return tables[source.index]
         return formulas.argument(source.index)
 
     def _constant(self, value: Value) -> float | None:

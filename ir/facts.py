@@ -58,8 +58,8 @@ class Facts:
     has_placements: bool = False
     """Whether a traced program moves values between kinds of memory, or computes on the host."""
     may_have_dot_algorithms: bool = True
-    constant_arguments: tuple[str | None, ...] = ()
-    """The first arguments, which the function closed over: their names in formulas, if small."""
+    constant_arguments: tuple[str, ...] = ()
+    """The first arguments, which the function closed over: their names in formulas."""
     stacked_partial_sums: tuple[str, ...] = ()
     """The unreduced arguments and results that JAX lowered with a leading dimension."""
     follows_dropped_priorities: tuple[str, ...] = ()

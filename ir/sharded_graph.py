@@ -66,7 +66,7 @@ class ShardedGraph:
     """The physical devices form this many slices, in order."""
     has_shard_map: bool = True
     """False only where it is known, without reading the lowered program, that it has none."""
-    constant_arguments: tuple[str | None, ...] = ()
+    constant_arguments: tuple[str, ...] = ()
     file: str | None = None
     """The IR file that was read; None for a traced program."""
     compiled_peak_bytes: int | None = None

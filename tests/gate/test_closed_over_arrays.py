@@ -8,6 +8,7 @@ from shardcheck.gate.config import read_suite
 from shardcheck.gate.record import Record
 from shardcheck.gate.runner import Gate
 from shardcheck.ir import formulas
+from shardcheck.lowering import closed_over
 
 PROGRAM = """
 import jax, numpy as np
@@ -35,6 +36,15 @@ def test_a_large_table_that_decides_a_branch_is_named_by_its_elements():
 
     record = Record.of(analyze(jax.jit(step), np.ones((256, 256), "f4"), np.int32(0)))
     assert f"{formulas.table(tuple(table.tolist()))}[at]" in repr(record)
+
+
+def test_a_table_of_any_size_is_named_by_its_elements(monkeypatch):
+    tables = [np.zeros((1024, 1024), "f4") for _ in range(3)]
+    tables[2][-1, -1] = 1
+    # As from JAX 0.12.2 on, which passes them as arguments.
+    monkeypatch.setattr(closed_over, "closed_over", lambda _: tables)
+    first, same, other = closed_over.table_names(None)
+    assert first == same != other
 
 
 def test_one_changed_element_fails(workers, tmp_path):
