@@ -1,11 +1,15 @@
 """The kinds of thing that can be analysed. `resolving.resolve` makes one from a request."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
 
-from ..ir.mesh import Mesh
-from .models.config import ModelConfig
-from .options import CompileOptions, ModelOptions
-from .script.command import Command
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..ir.mesh import Mesh
+    from .models.config import ModelConfig
+    from .options import CompileOptions, ModelOptions
+    from .script.command import Command
 
 
 @dataclass(frozen=True)

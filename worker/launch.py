@@ -29,7 +29,8 @@ if extra_path:
 if use == "once":
     from shardcheck.worker.idle_core import work_ahead
     work_ahead()
-    import jax
+    from shardcheck.worker.jax_import import import_jax
+    import_jax()
 from shardcheck.worker.server import serve
 serve(int(channel), int(output), use == "once")
 """

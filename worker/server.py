@@ -25,6 +25,7 @@ from ..support.files_read import FilesRead
 from ..support.import_hooks import distrust_stale_bytecode
 from ..support.user_code import SettingsChanged
 from .forks import Fork
+from .jax_import import import_jax
 from .jobs.base import Job
 from .protocol import Answer, Order, Outcome, Reply, decode, encode, receive, send, stream_of
 from .sharing.journal import JournalReader
@@ -99,7 +100,7 @@ def _end_fork() -> None:
 
 def _import_what_jobs_share() -> None:
     """Nearly every job that needs JAX needs these too, and each would import them again."""
-    import_module("jax")
+    import_jax()
     from ..lowering import modules  # noqa: F401  # pyright: ignore[reportUnusedImport]
     from .reporting import import_analyses
 
