@@ -38,6 +38,12 @@ def epsilon(dtype: Any) -> float:
     return float(cast(Any, jnp.finfo(dtype)).eps) if is_float(dtype) else 0.0
 
 
+@cache
+def least_step(dtype: Any) -> float:
+    """Returns the gap between the numbers nearest to zero."""
+    return float(cast(Any, jnp.finfo(dtype)).smallest_subnormal)
+
+
 def is_packed_in_bytes(dtype: Any) -> bool:
     """Whether a dtype has fewer than 8 bits."""
     return jax.dtypes.itemsize_bits(dtype) < 8

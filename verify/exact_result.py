@@ -7,27 +7,27 @@ in float32.
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from ..support.errors import BadInput, CompilerFailure
 from .constants import adjustable
-from .dtypes import SINGLE, Host, epsilon, in_double
+from .dtypes import SINGLE, Host, epsilon, in_double, least_step
 from .experiment import Experiment, Inconclusive
 from .gaps import distances, fits_16_bits, updated_input, widest_gap
 from .inputs.seeding import Argument, Seeding
 from .precision import SURELY_ROUNDING, Precision
 from .running import ComparedProgram
-from .trials import Results, Trial
+from .trials import Conclusion, Results, Trial
 from .verdict import Verdict
-from .wide.fitting import conclude_with_fitted_constants
+from .wide.fitting import FEWEST_NUMBERS, conclude_with_fitted_constants
 from .wide.variant import Variant
 
 # Rounding to 16 bits absorbs all but a few of float32's errors, and of a small fault's too.
 _BEYOND_HALF_A_STEP = 2e-6
 # Two ways to compute in float32 lose about as much as each other.
 _TIMES_THE_PROGRAMS = 4
-_BETTER_REFERENCE = "Give a reference that JAX can trace, or one that rounds less"
 
 
 def doubtful_differences(
@@ -56,34 +56,55 @@ def check_expected_is_exact(
     if not differences:
         return
     name = subject.names[next(iter(differences))]
-    remedy = f"state how much may differ, as in --tolerance {max(differences.values()):.2g}"
     try:
         if not (failure := _against_exact(subject, trial, against, differences).failure):
             return
-        name, remedy = failure.output, f"{_BETTER_REFERENCE}, or {remedy}"
+        name, seen = failure.output, "It differs in double precision too."
     except (BadInput, CompilerFailure) as error:
-        remedy = f"The program cannot run in double precision: {error}\n  So {remedy}"
+        seen = f"The program cannot run in double precision: {error}"
     raise Inconclusive(
-        f"{name} differs from {against} within its type's tolerance; that may be rounding, but a "
-        f"small fault would look the same. {remedy}"
+        f"{name} differs from {against} within its type's tolerance, where a small fault and the "
+        f"reference's rounding look the same. {seen}\n  A reference that JAX can trace tells them "
+        f"apart. To accept either, give --tolerance {max(differences.values()):.2g}"
     )
+
+
+def check_no_choice_flipped(subject: ComparedProgram, failed: Conclusion, against: str) -> None:
+    """Refuses to fail a program that is right in float64, and whose rounding can flip a choice."""
+    failure, everywhere = failed.verdict.failure, range(len(subject.names))
+    if not (failure and failure.kind == "value" and failure.output):
+        return
+    if not subject.paths[subject.names.index(failure.output)].has_steps:
+        return
+    try:
+        is_right = _against_exact(subject, failed.trial, against, everywhere).passed
+    except (BadInput, CompilerFailure):
+        return
+    if is_right:
+        raise Inconclusive(
+            f"{failure.message}\n  In double precision they agree, so rounding may have changed a "
+            "comparison or a top-k. Give a reference that JAX can trace, or use float32"
+        )
+
+
+def rounded_places(trial: Trial, places: Collection[int]) -> set[int]:
+    """Returns those whose expected values were rounded to 16 bits, as the outputs are."""
+    outputs, expected = trial.results
+    narrow = (at for at in places if epsilon(outputs[at].whole.dtype) > SINGLE)
+    return {at for at in narrow if fits_16_bits(expected[at])}
 
 
 def _against_exact(
     subject: ComparedProgram, trial: Trial, against: str, places: Collection[int]
 ) -> Verdict:
-    outputs, expected = trial.results
-    gaps = {
-        at: epsilon(outputs[at].whole.dtype)
-        for at in places
-        if epsilon(outputs[at].whole.dtype) > SINGLE and fits_16_bits(expected[at])
-    }
+    (outputs, expected), rounded = trial.results, rounded_places(trial, places)
     rewritten = cache(subject.rewritten)
 
     def run(variant: Variant, inputs: list[Host]) -> Results:
         exact, before_rounding = rewritten(variant).outputs(inputs), list(expected)
-        for at, gap in gaps.items():
-            before_rounding[at] = _nearest_that_rounds_to(expected[at], exact[at].whole, gap)
+        for at in rounded:
+            dtype = outputs[at].whole.dtype
+            before_rounding[at] = _nearest_that_rounds_to(expected[at], exact[at].whole, dtype)
         return Results(exact, before_rounding)
 
     @cache
@@ -91,7 +112,7 @@ def _against_exact(
         return [each.whole for each in rewritten(Variant()).outputs(trial.inputs)]
 
     def precision(place: int) -> Precision:
-        tolerance = _BEYOND_HALF_A_STEP if place in gaps else SURELY_ROUNDING
+        tolerance = _BEYOND_HALF_A_STEP if place in rounded else SURELY_ROUNDING
         if subject.paths[place].coarsest <= SINGLE:
             own = _error(outputs[place].whole, exact_outputs()[place], trial)
             tolerance = max(tolerance, _TIMES_THE_PROGRAMS * own)
@@ -100,7 +121,8 @@ def _against_exact(
     precisions = [precision(at) if at in places else None for at in range(len(outputs))]
     seeding = Seeding([Argument(each.shape, each.dtype, given=each) for each in trial.inputs], 1)
     experiment = Experiment(seeding, run, precisions, against, is_second_opinion=True)
-    constants = adjustable({each for at in places for each in subject.paths[at].constants}, ())
+    long = (at for at in places if expected[at].size >= FEWEST_NUMBERS)
+    constants = adjustable({each for at in long for each in subject.paths[at].constants}, ())
     return conclude_with_fitted_constants(experiment, constants, trial.draw.seed).verdict
 
 
@@ -111,8 +133,9 @@ def _error(got: Host, wanted: Host, trial: Trial) -> float:
     return gap.relative if gap else 0.0
 
 
-def _nearest_that_rounds_to(rounded: Host, exact: Host, gap: float) -> Host:
-    """Returns the numbers nearest to `exact` that a type with this epsilon stores as `rounded`."""
+def _nearest_that_rounds_to(rounded: Host, exact: Host, dtype: Any) -> Host:
+    """Returns the numbers nearest to `exact` that the type stores as `rounded`."""
     wide = in_double(rounded)
-    half_a_step = np.where(wide == 0, 0, np.ldexp(gap / 4, np.frexp(wide)[1]))
+    step = np.where(wide == 0, 0, np.ldexp(epsilon(dtype) / 2, np.frexp(wide)[1]))
+    half_a_step = np.maximum(step, least_step(dtype)) / 2
     return np.clip(in_double(exact), wide - half_a_step, wide + half_a_step)

@@ -23,7 +23,12 @@ from ..support.text import some_of
 from ..support.user_code import users_code
 from .divergence import explained
 from .dtypes import Host, is_float
-from .exact_result import check_expected_is_exact, doubtful_differences
+from .exact_result import (
+    check_expected_is_exact,
+    check_no_choice_flipped,
+    doubtful_differences,
+    rounded_places,
+)
 from .execution import options_to_run
 from .experiment import Experiment, Inconclusive
 from .in_double import InDouble
@@ -207,7 +212,10 @@ class _Verification:
         if first is None:
             experiment = self._as_written(is_second_opinion=False)
             only = experiment.conclude(seed)
-            if not only.verdict.passed or self._options.tolerance is not None:
+            if self._options.tolerance is not None:
+                return only, False
+            if not only.verdict.passed:
+                check_no_choice_flipped(self._subject, only, self._against)
                 return only, False
             if self._reference is None or self._saved is not None:
                 return self._beyond_the_types(only.trial, experiment.precisions) or only, False
@@ -241,8 +249,9 @@ class _Verification:
         if not failure:
             # What is only handed on, as frozen weights are, has no change to show.
             handed_on = {at for at, path in enumerate(subject.paths) if not path.rounding}
-            check_updates_show(trial, precisions, compared | handed_on)
             differences = doubtful_differences(trial, precisions, proved | handed_on)
+            unrounded = differences.keys() - rounded_places(trial, differences)
+            check_updates_show(trial, precisions, proved | handed_on | unrounded)
             check_expected_is_exact(subject, trial, against, differences)
             failure = growing_rounding(subject, trial, against, list(differences))
         return failure
@@ -260,10 +269,15 @@ class _Verification:
             if results.overflowed():
                 continue
             trial = Trial(draw, first.variant, inputs, results)
-            if failure := compare_in_double(
-                subject, reference, trial, self._against, smooth
-            ).failure:
-                return failure
+            found = compare_in_double(subject, reference, trial, self._against, smooth)
+            if found.failure:
+                return found.failure
+            if extreme.gain <= 1 and found.smooth and not found.is_close:
+                raise Inconclusive(
+                    f"on {extreme}, the program differs a little from {self._against} in double "
+                    "precision. That may be a small fault, such as another epsilon; a reference "
+                    "that JAX can trace would tell. To accept it, give --tolerance"
+                )
         return None
 
     def _called(self, inputs: Sequence[Host]) -> list[Host]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import HALF, SINGLE, Host, epsilon, in_double, is_float
+from .dtypes import HALF, SINGLE, Host, epsilon, in_double, is_float, least_step
 from .precision import Precision
 
 # A tolerance bounds the root mean square of the errors. One element may be this many times off.
@@ -68,10 +68,10 @@ def widest_gap(
         return exact_gap(got, wanted)
     with np.errstate(all="ignore"):
         signal = in_double(wanted)
-        errors, floor = in_double(got) - signal, noise
+        errors, floor = in_double(got) - signal, np.maximum(noise, least_step(got.dtype))
         if state is not None:
             state = in_double(state)
-            floor = np.maximum(noise, rounding_of_update(got, wanted, state, precision))
+            floor = np.maximum(floor, rounding_of_update(got, wanted, state, precision))
             multiple = _multiple(signal, state, otherwise=1)
             signal = signal - multiple * state
             # A decay such as `1 - rate` may be rounded on one side only.

@@ -177,9 +177,9 @@ def confirmed_in_float32(
         return replace(verdict, notes=(*verdict.notes, f"in float32 too, {wide.summary}"))
     if reference:
         raise Inconclusive(
-            f"the model differs from {reference} by no more than rounding to 16 bits can cause, "
-            "and it differs in float32 too. Give a reference that stays in float32, or state how "
-            f"much may differ, as in --tolerance {verdict.tolerance:.2g}"
+            f"the model differs from {reference} within the tolerance of 16 bits, and it differs "
+            f"in float32 too: {wide.summary}\n  That is a fault, unless the reference was computed "
+            f"in 16 bits. If it was, give --tolerance {verdict.tolerance:.2g}"
         )
     return replace(wide, notes=(*wide.notes, "in 16 bits, rounding hides this difference"))
 

@@ -6,7 +6,7 @@ called on doubles, and counts for each output that it then gives as a smooth fun
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -20,12 +20,13 @@ from .dtypes import BFLOAT16, DOUBLE, HALF, SINGLE, Host, epsilon, in_double, is
 from .experiment import Experiment
 from .gaps import change_of, distances, overall_size, size_of, typical_distance, updated_input
 from .inputs.seeding import Argument, Seeding
+from .outputs import Output
 from .paths import Path
 from .precision import SURELY_ROUNDING, Precision, tolerance_of
 from .running import ComparedProgram
 from .traces import stirred
-from .trials import Conclusion, Results, Trial
-from .wide.fitting import MOST_CONSTANTS, conclude_with_fitted_constants
+from .trials import Conclusion, Results, Run, Trial
+from .wide.fitting import FEWEST_NUMBERS, MOST_CONSTANTS, conclude_with_fitted_constants
 from .wide.variant import Variant
 
 # Five points this far apart span a step of bfloat16.
@@ -54,7 +55,7 @@ def compare_in_double(
     reference: Reference,
     written: Trial,
     against: str,
-    smooth: Collection[int] | None = None,
+    smooth: Collection[int] = (),
 ) -> InDoubleResult:
     """`written` is a trial in the types as written. `smooth` is known from an earlier one."""
     inputs, as_written = stirred(written.inputs), written.results.expected
@@ -91,13 +92,18 @@ def compare_in_double(
     variants = [Variant(), Variant(rounds_from=HALF, rounds_only_tables=True)]
     if any(subject.paths[place].counting for place in places):
         variants.append(Variant(rounds_from=HALF, rounds_only_integers=True))
-    closest = [each and replace(each, tolerance=SURELY_ROUNDING) for each in experiment.precisions]
-    # The first trial must also prove the outputs. A later one only looks for a failure.
-    attempts = [(True, closest)] if smooth is None else []
-    attempts.append((False, list(experiment.precisions)))
+    attempts = [experiment]
+    # Large floats magnify the reference's own rounding, so they can only show a failure.
+    if written.draw.extreme.gain <= 1:
+        strict = [
+            each and replace(each, tolerance=SURELY_ROUNDING) for each in experiment.precisions
+        ]
+        few = [at for at in places if constants and expected[at].size < FEWEST_NUMBERS]
+        run = _with_more_numbers(experiment.run, rewritten, reference, inputs, few)
+        attempts.insert(0, replace(experiment, precisions=strict, run=run))
     try:
-        for (is_close, allowed), variant in product(attempts, variants):
-            reading = replace(experiment, variant=variant, precisions=allowed)
+        for attempt, variant in product(attempts, variants):
+            reading, is_close = replace(attempt, variant=variant), attempt is not experiment
             verdict, trial = conclude_with_fitted_constants(reading, constants, written.draw.seed)
             if verdict.passed:
                 return InDoubleResult(None, places, found_smooth, is_close)
@@ -106,6 +112,46 @@ def compare_in_double(
     except (BadInput, CompilerFailure):
         return InDoubleResult()
     return InDoubleResult(failures[0], places, found_smooth)
+
+
+def _with_more_numbers(
+    run: Run,
+    rewritten: Callable[[Variant], ComparedProgram],
+    reference: Reference,
+    inputs: Sequence[Host],
+    places: Sequence[int],
+) -> Run:
+    """Lengthens these outputs by their values on other inputs, which one fit must suit too."""
+    if not places:
+        return run
+
+    def on_others(call: Reference) -> list[Host]:
+        rows = [[each[at].ravel() for at in places] for each in map(call, _shrunk_copies(inputs))]
+        return [np.concatenate(column) for column in zip(*rows, strict=True)]
+
+    more_expected = cache(lambda: on_others(reference))
+
+    def longer_run(variant: Variant, given: list[Host]) -> Results:
+        first = run(variant, given)
+        outputs, expected = list(first.outputs), list(first.expected)
+        more = on_others(lambda other: [each.whole for each in rewritten(variant).outputs(other)])
+        for at, ours, theirs in zip(places, more, more_expected(), strict=True):
+            outputs[at] = Output(outputs[at].name, np.append(outputs[at].whole, ours))
+            expected[at] = np.append(expected[at], theirs)
+        return Results(outputs, expected)
+
+    return longer_run
+
+
+def _shrunk_copies(inputs: Sequence[Host]) -> Iterator[list[Host]]:
+    """Yields other inputs with the same signs and no larger floats, which should be valid too."""
+    random = np.random.default_rng(0)
+
+    def shrunk(x: Host) -> Host:
+        return np.asarray(x * random.uniform(0.5, 1) * random.uniform(0.5, 1, x.shape))
+
+    for _ in range(FEWEST_NUMBERS):
+        yield [shrunk(x) if is_float(x.dtype) else x for x in inputs]
 
 
 def _can_be_widened(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""The two forms of GELU are within every type's tolerance, and one never passes for the other."""
+"""A fault within a type's tolerance, such as another form of GELU, does not pass for rounding."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ def passes(dtype, reference, *, approximate):
 
 def check_only_the_exact_form_passes(dtype, reference):
     assert passes(dtype, reference, approximate=False)
-    with pytest.raises(Inconclusive, match="a small fault would look the same"):
+    with pytest.raises(Inconclusive, match="a small fault and the"):
         passes(dtype, reference, approximate=True)
 
 
@@ -57,3 +57,26 @@ def test_a_program_that_cannot_be_widened(monkeypatch):
     monkeypatch.setattr(ComparedProgram, "rewritten", refuse)
     with pytest.raises(Inconclusive, match="cannot run in double precision: it is too large"):
         passes("bfloat16", f"{PROGRAMS}:traced", approximate=True)
+
+
+def beside_numpy(name, *param):
+    target = Function(f"verify.beside_numpy:{name}", replace(QUICK, param=param), ".")
+    options = VerifyOptions(reference=f"verify.beside_numpy:{name}_reference")
+    return verify_function(target, options)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "fault"), [("loss", "rows=254"), ("adam", "epsilon=5e-8")])
+def test_a_fitted_constant_or_ordinary_inputs_hide_no_fault(name, fault):
+    assert beside_numpy(name).passed
+    with pytest.raises(Inconclusive, match="small fault"):
+        beside_numpy(name, fault)
+
+
+def test_results_may_be_subnormal():
+    assert beside_numpy("unscale").passed
+
+
+def test_a_choice_that_rounding_flips_is_no_failure():
+    with pytest.raises(Inconclusive, match="rounding may have changed a comparison"):
+        beside_numpy("route")

@@ -48,7 +48,7 @@ def test_a_dropped_upcast_shows_against_numpy(name, bug):
 
 
 def test_a_reference_that_rounds_on_the_way_needs_a_tolerance():
-    with pytest.raises(Inconclusive, match=r"as in --tolerance 0\.016$"):
+    with pytest.raises(Inconclusive, match=r"give --tolerance 0\.016$"):
         verify_case("untraced", "rounded_on_the_way")
     assert verify_case("untraced", "rounded_on_the_way", tolerance=0.016).passed
 
@@ -78,7 +78,7 @@ def test_a_fault_within_the_tolerance_of_bfloat16_does_not_pass(source, tmp_path
     numpy_code = f"{tmp_path / 'rounded.py'}:reference"
     reference = saved("residual", tmp_path) if source == "saved" else numpy_code
     assert verify_case("untraced", "residual", reference=reference).passed
-    with pytest.raises(Inconclusive, match="a small fault would look the same"):
+    with pytest.raises(Inconclusive, match="a small fault and the"):
         verify_case("untraced", "residual", "mean_for_sum", reference=reference)
     stated = verify_case(
         "untraced", "residual", "mean_for_sum", reference=reference, tolerance=2**-6

@@ -202,7 +202,9 @@ class Seeding:
             if draw.extreme.has_padding and argument.domain.padding:
                 is_padding = np.arange(argument.size).reshape(shape) % _PADDING_STRIDE == 0
                 values = np.where(is_padding, argument.domain.padding, values)
-        return np.asarray(values).astype(argument.dtype, copy=False)
+        # Large floats overflow float16, and the outputs that they spoil are left out.
+        with np.errstate(over="ignore"):
+            return np.asarray(values).astype(argument.dtype, copy=False)
 
     def _indices(
         self, random: np.random.Generator, argument: Argument, indices: IndexRange, round: int
