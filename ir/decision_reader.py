@@ -18,6 +18,7 @@ from .program import Program
 from .walks import ELEMENTWISE, trace_back
 
 _DATA = "..."
+_IOTA = "iota()"
 _LAST = "last"
 """In the update of a value that a loop carries, that value."""
 _CONJUNCTIONS = frozenset({"and", "minimum", "multiply"})
@@ -116,7 +117,8 @@ class _Reader:
         if op and op.kind == "concatenate" and all(each.type.elements == 1 for each in op.operands):
             parts = [self.test(each, holds) for each in op.operands]
             return Test.joined("and" if is_all else "or", parts)
-        return Test(f"{'all' if is_all else 'any'}({self.test(flags, holds)})")
+        tested = self._with_size(str(self.test(flags, holds)), flags)
+        return Test(f"{'all' if is_all else 'any'}({tested})")
 
     def _test_behind(self, value: Value, comparison: str, bound: float) -> Test | None:
         """Reads a comparison of a number that only stands for truth values, or counts them."""
@@ -206,36 +208,46 @@ class _Reader:
             return _term(value, f"int({self.number(op.operands[0])})")
         if op.kind == "negate":
             return Sum().plus(self.number(op.operands[0]), -1)
-        if unrounded := idioms.before_rounding_down(value):
-            return self.number(unrounded)
+        if (unrounded := idioms.before_rounding_down(value)) and unrounded.op:
+            return self._division(unrounded.op, rounds_down=True)
         if op.kind == "square":
             return self._arithmetic("multiply", value, *map(self.number, [*op.operands] * 2))
-        if op.kind == "remainder":
-            divisor = idioms.as_written_divisor(op.operands[1], self._constant)
-            return self._arithmetic(op.kind, value, *map(self.number, (op.operands[0], divisor)))
-        if op.kind in ("add", "subtract", "multiply", "divide"):
+        if op.kind in ("remainder", "divide"):
+            return self._division(op, rounds_down=False)
+        if op.kind in ("add", "subtract", "multiply"):
             return self._arithmetic(op.kind, value, *map(self.number, op.operands))
         return self._other(op, value)
 
     def _arithmetic(self, kind: str, value: Value, left: Sum, right: Sum) -> Sum:
         if kind in ("add", "subtract"):
             return left.plus(right, 1 if kind == "add" else -1)
-        if kind == "multiply":
-            for factor, other in ((left, right), (right, left)):
-                if not factor.terms:
-                    return Sum().plus(other, factor.constant)
-            (first, left), (second, right) = left.factored(), right.factored()
-            product = _term(value, " * ".join(sorted(map(as_operand, (left, right)))))
-            return Sum().plus(product, first * second)
-        if kind == "divide" and right == Sum(1):
+        for factor, other in ((left, right), (right, left)):
+            if not factor.terms:
+                return Sum().plus(other, factor.constant)
+        (first, left), (second, right) = left.factored(), right.factored()
+        product = _term(value, " * ".join(sorted(map(as_operand, (left, right)))))
+        return Sum().plus(product, first * second)
+
+    def _division(self, op: Op, *, rounds_down: bool) -> Sum:
+        """`//` and `%` round down. `lax.div` and `lax.rem` round towards zero."""
+        (value,), (dividend, divisor) = op.results, op.operands
+        is_remainder = op.kind == "remainder"
+        if is_remainder:
+            divisor = idioms.as_written_divisor(divisor, self._constant)
+        left, right = self.number(dividend), self.number(divisor)
+        if not is_remainder and right == Sum(1):
             return left
-        if kind == "divide" and not is_integer(value) and right.constant and not right.terms:
+        if not (is_remainder or is_integer(value) or right.terms) and right.constant:
             return Sum().plus(left, 1 / right.constant)
-        symbol = "%" if kind == "remainder" else "//" if is_integer(value) else "/"
+        symbol = "%" if is_remainder else "//" if is_integer(value) else "/"
         text = f"{as_operand(left)} {symbol} {as_operand(right)}"
-        if symbol == "%" and is_integer(value) and right.constant > 0 and not right.terms:
+        is_unsigned = value.type.dtype[0] == "u" or (left.is_natural and right.is_natural)
+        truncates = symbol != "/" and not (rounds_down or is_unsigned)
+        if truncates:
+            text = f"{'rem' if is_remainder else 'div'}({left}, {right})"
+        if is_remainder and is_integer(value) and right.constant > 0 and not right.terms:
             unshifted = f"{as_operand(Sum(0, left.terms))} % {right}"
-            return _term(value, text, Residue(unshifted, left.constant, right.constant))
+            return _term(value, text, Residue(unshifted, left.constant, right.constant, truncates))
         return _term(value, text)
 
     def _carried_number(self, op: Op, value: Value) -> Sum:
@@ -276,12 +288,16 @@ class _Reader:
         name, is_exact = op.kind, op.kind in ELEMENTWISE or op.kind == "case"
         if op.kind in _REDUCTIONS and len(op.results) == 1:
             name, inputs, is_exact = _reducer(op), inputs[:1], True
+        # What is done to random numbers sets the odds. A bitcast only makes those numbers.
+        is_exact = is_exact or (op.kind != "bitcast_convert" and self._is_schedule(value))
         if not is_exact and any(map(self._is_data, inputs)):
             return _term(value, _DATA)
         operands = [str(self.number(each)) for each in inputs]
         if not is_exact and any(_DATA in each for each in operands):
             return _term(value, _DATA)
         listed = ", ".join(sorted(operands) if name in _COMMUTATIVE else operands)
+        if op.kind not in ELEMENTWISE and op.operands:
+            listed = self._with_size(listed, op.operands[0])
         return _term(value, f"{_NAMES.get(name, name)}({listed})")
 
     def _element(self, op: Op, value: Value) -> Sum:
@@ -296,7 +312,7 @@ class _Reader:
         )
         starts = list(map(self.number, written)) or list(map(Sum, op.slice_starts))
         is_scalar = value.type.elements == 1
-        if str(table) == "iota()" and len(starts) == 1 and (is_scalar or op.kind == "gather"):
+        if str(table) == _IOTA and len(starts) == 1 and (is_scalar or op.kind == "gather"):
             return starts[0]
         at = map(str, starts)
         if op.kind != "gather":
@@ -310,7 +326,17 @@ class _Reader:
         if kind in "sup":
             return idioms.is_random(value, self._constant)
         is_large = value.type.elements > _LARGEST_SETTING
-        return kind == "c" or (is_large and not idioms.is_schedule(value))
+        return kind == "c" or (is_large and not self._is_schedule(value))
+
+    def _is_schedule(self, value: Value) -> bool:
+        tables = self.program.arguments[: len(self.program.constant_arguments)]
+        return idioms.is_schedule(value, self._constant, {port.value for port in tables})
+
+    def _with_size(self, text: str, value: Value) -> str:
+        """Adds the number of draws or steps that an op ranges over, which the text lacks."""
+        is_sizeless = _DATA in text or _IOTA in text
+        is_sized = is_sizeless and value.type.elements > 1 and self._is_schedule(value)
+        return f"{text} of {value.type.elements}" if is_sized else text
 
     def _updating(self, loop: Op, index: int, sense: bool) -> "_Reader":
         """Values that feed each other multiply the readings, so each goes less deep."""
@@ -340,7 +366,7 @@ def _term(value: Value, text: str, residue: Residue | None = None) -> Sum:
         frame = value.op and value.op.location.source
         order = value.body.ops.index(value.op) if value.op else -1
         place = frame.line if frame else 0, order, value.index
-    return Sum.of(Term(text, place, residue is not None, residue))
+    return Sum.of(Term(text, place, residue is not None and not residue.truncates, residue))
 
 
 def _trip_of(loop: Op | None) -> str:

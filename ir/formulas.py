@@ -75,6 +75,11 @@ class Residue(NamedTuple):
     unshifted: str
     shift: float
     modulus: float
+    truncates: bool = False
+    """Whether it takes the dividend's sign, and so equals `%` only where it is 0."""
+
+    def equals_modulo_at(self, number: float) -> bool:
+        return number == 0 if self.truncates else 0 <= number < self.modulus
 
 
 class Term(NamedTuple):
@@ -109,6 +114,11 @@ class Sum:
             terms[term] = terms.get(term, 0) + factor * own
         kept = sorted((each for each in terms.items() if each[1]), key=lambda each: each[0].rank)
         return Sum(self.constant + (other.constant and factor * other.constant), tuple(kept))
+
+    @property
+    def is_natural(self) -> bool:
+        """Whether it is never negative."""
+        return self.constant >= 0 and all(term.is_natural and by > 0 for term, by in self.terms)
 
     def factored(self) -> tuple[float, "Sum"]:
         """Splits `3 * n` into 3 and `n`. Any other sum has the factor 1."""
@@ -178,8 +188,8 @@ class Test(NamedTuple):
             right, comparison = Sum(0, right.terms), "LE" if comparison == "LT" else "GT"
         if comparison in ("EQ", "NE") and len(left.terms) == 1 and not right.terms:
             ((term, factor),) = left.terms
-            if factor == 1 and term.residue and 0 <= right.constant < term.residue.modulus:
-                text, shift, modulus = term.residue
+            if factor == 1 and term.residue and term.residue.equals_modulo_at(right.constant):
+                text, shift, modulus, _ = term.residue
                 left, right = Sum.of(Term(text)), Sum((right.constant - shift) % modulus)
         return cls(compact(f"{left} {_SYMBOLS[comparison]} {right}"))
 

@@ -1,6 +1,6 @@
 """Recognises the ops that JAX writes for one operator, such as `%`, an index or a random draw."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from .deciding_constants import SAME_NUMBER, is_integer
@@ -104,14 +104,19 @@ def is_random(value: Value, constant_of: ConstantOf) -> bool:
     return False
 
 
-def is_schedule(value: Value) -> bool:
-    """Whether it is made from constants and scalar arguments alone, as a `linspace` is."""
+def is_schedule(value: Value, constant_of: ConstantOf, tables: Container[Value]) -> bool:
+    """Whether it is made from constants, random bits and scalars alone, as a `linspace` is.
+
+    `tables` are the constants that JAX passes as arguments.
+    """
     pending, seen = [value], {value}
     for each in pending:
         source = trace_back(each, UNCHANGED)
         op = source.op
+        if source in tables or is_random(source, constant_of):
+            continue
         if op is None:
-            if source.type.elements > 1 or source.body.owner:
+            if source.type.elements > 1:
                 return False
         elif op.bodies or op.kind == "custom_call" or len(pending) > _MOST_VALUES:
             return False

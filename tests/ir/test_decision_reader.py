@@ -36,6 +36,11 @@ def branching(test):
         (lambda n, k, x: x[3] < 0, "x[3] < 0"),
         (lambda n, k, x: (x * 2).sum() > (x * 3).sum(), "sum(...) > sum(...)"),
         (lambda n, k, x: n % k == 0, "n % k == 0"),
+        (lambda n, k, x: lax.rem(n, 50) == 0, "n % 50 == 0"),
+        (lambda n, k, x: lax.rem(n - 1, 10) == 9, "rem(n - 1, 10) == 9"),
+        (lambda n, k, x: lax.div(n - 50, 100) == 0, "div(n - 50, 100) == 0"),
+        (lambda n, k, x: lax.div(n % 8, 4) == 0, "(n % 8) // 4 == 0"),
+        (lambda n, k, x: (jnp.arange(5) * 10 == n).any(), "any(10 * iota() == n of 5)"),
         (lambda n, k, x: n > k, "n > k"),
         (lambda n, k, x: (n + 1) % 4 == 0, "n % 4 == 3"),
         (lambda n, k, x: (n + 1) % 4 == 4, "(n + 1) % 4 == 4"),
@@ -83,6 +88,39 @@ def test_random_bits_are_data_and_their_odds_are_not(impl):
     assert tenth == "max(... - 1, 0) < 0.1"
     assert text(lambda key: jax.random.uniform(jax.random.fold_in(key, 3)) < 0.1) == tenth
     assert text(lambda key: jax.random.bits(key) % 10 == 0) == "... % 10 == 0"
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda key, size: jax.random.categorical(key, jnp.log(jnp.array([1.0, size]))) == 1,
+        lambda key, size: jax.random.categorical(key, jnp.zeros(size)) == 1,
+        lambda key, size: jax.random.permutation(key, size)[0] == 0,
+        lambda key, size: jax.random.bernoulli(key, 0.01, (size,)).any(),
+        lambda key, size: jax.random.normal(key, (size,)).sum() > 1,
+        lambda key, size: jax.random.uniform(key, (128,), maxval=size)[5] < 0.9,
+        lambda key, size: jax.random.choice(key, size) == 0,
+    ],
+)
+def test_what_is_done_to_random_numbers_sets_the_odds(draw):
+    def text(size, salt=0):
+        def test(n, k, x):
+            return draw(jax.random.fold_in(jax.random.key(n), salt), size)
+
+        return described(branching(test))
+
+    assert text(3) == text(3, salt=1) != text(100)
+
+
+@pytest.mark.parametrize("edit", [lambda table: table * 2, jnp.cumsum])
+def test_a_table_that_is_passed_as_an_argument_is_no_data(edit):
+    def step(table, n, x):
+        return lax.cond(edit(table)[n] > 0.5, jnp.sin, jnp.cos, x)
+
+    lowered = jax.jit(step).lower(np.zeros(1000, np.float32), 1, 1.0)
+    # As JAX 0.12.2 lowers an array that the function closes over.
+    program = from_lowered(lowered).having(constant_arguments=("table_1",)).program
+    assert "table_1" in describe_decision(program, program.ops_of(["case"])[-1], 1)
 
 
 @pytest.mark.parametrize("linspace", [np.linspace, jnp.linspace])
