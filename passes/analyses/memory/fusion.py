@@ -63,6 +63,8 @@ _FUSIBLE_IF = {
     "dot_general": is_outer_product,
     "reduce_window": is_running_total,
 }
+_NOT_FOR_TRITON = frozenset({"c64", "c128", "f64", "s32", "s64", "u32", "u64"})
+"""A matmul of these types takes in none of the ops before it."""
 _EFFECTS = frozenset({"return", "custom_call", "while", "case", "outfeed", "send", "send_done"})
 
 _fused: WeakKeyDictionary[Program, FusedBody] = WeakKeyDictionary()
@@ -122,7 +124,9 @@ class _Fuser:
                 for kernel in demand.kernels:
                     kernel.may_need += (Copy(results[0], results[0].type),)
             if kind == "reduce_window":
-                self._read_copy(demand.kernels, copies.for_running_total(op))
+                totals = self._read_copy(demand.kernels, copies.for_running_total(op))
+                # XLA stores one that is slow to compute, such as a `cumlogsumexp`.
+                self._may_store = max(self._may_store, results[0].type.bytes + totals.type.bytes)
             if kind in INDEXING or kind == "reduce_window":
                 _note_shuffle(op, demand)
                 demand = Demand(demand.kernels, False, demand.feeds_matmul, (op,))
@@ -208,7 +212,12 @@ class _Fuser:
                 self._ask((operand,), Demand((kernel,), needs_buffer=is_gathered))
             return
         needed = map(copies.for_dot, op.operands, op.dot_sides or ())
-        self._ask_or_copy(op.operands, needed, Demand((kernel,), feeds_matmul=True))
+        is_triton = all(each.type.dtype not in _NOT_FOR_TRITON for each in op.operands)
+        if not is_triton:
+            # Each operand may then be stored once more, in another order.
+            self._may_store = max(self._may_store, sum(each.type.bytes for each in op.operands))
+        demand = Demand((kernel,), needs_buffer=not is_triton, feeds_matmul=is_triton)
+        self._ask_or_copy(op.operands, needed, demand)
 
     def _ask_or_copy(
         self, operands: Sequence[Value], needed: Iterable[Copy | None], demand: Demand

@@ -34,6 +34,7 @@ LONGEST_ROW = 16384
 
 _WARP = 32
 _SMALL_PRODUCT = 10_000_000
+_TOP_K_CALLS = ("TopK", "mhlo.topk", "ApproxTopK", "PartialReduce")
 _UPDATES = frozenset({"dynamic_update_slice", "scatter", "sort", "all_reduce"})
 
 
@@ -110,6 +111,8 @@ def scratch_types(op: Op) -> list[TensorType]:
     if op.kind == "sort" and not any(_is_iota(each) for each in op.operands):
         # A stable sort carries each element's first place along with it.
         return [TensorType("s32", op.operands[0].type.shape)]
+    if op.kind == "topk" or op.target in _TOP_K_CALLS:
+        return _for_top_k(op.operands[0].type, op.results[0].type)
     if op.kind == "reduce":
         result = op.results[0].type
         length = op.operands[0].type.elements // (result.elements or 1)
@@ -117,6 +120,14 @@ def scratch_types(op: Op) -> list[TensorType]:
             # It is done in two steps, each over about the square root of the length.
             return [TensorType(result.dtype, (*result.shape, 1 << (length.bit_length() - 1) // 2))]
     return []
+
+
+def _for_top_k(operand: TensorType, top: TensorType) -> list[TensorType]:
+    """XLA has a kernel for a few of many elements. Otherwise it sorts them all, with indices."""
+    is_few_of_many = (top.shape[-1] or 0) <= 16 and (operand.shape[-1] or 0) >= 1024
+    if is_few_of_many and operand.dtype in ("f32", "bf16"):
+        return []
+    return [operand, TensorType("s32", operand.shape)]
 
 
 def _is_iota(value: Value) -> bool:

@@ -55,6 +55,35 @@ def test_a_short_reduction_fuses_into_its_user():
     assert mebibytes(nearest, array((4096, 3))) == 0
 
 
+@pytest.mark.parametrize(("k", "compiled"), [(8, 32), (50, 98), (1024, 128)])
+def test_top_k_sorts_all_elements_unless_k_is_small(k, compiled):
+    assert mebibytes(lambda x: lax.top_k(x, k), array((4096, 2048))) == compiled
+
+
+def complex_einsum(x):
+    waves = (x * 1j).reshape(64, 8192, 16)
+    return jnp.abs(jnp.einsum("abc,dbe->adec", waves, waves)).max((1, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("function", "compiled"),
+    [
+        (complex_einsum, 180),
+        (lambda x: lax.cumlogsumexp(x, 0).sum(), 68),
+    ],
+)
+def test_the_range_covers_what_xla_does_not_fuse(function, compiled):
+    found = peak(function, array((4096, 2048)))
+    assert found.bytes + found.may_be_higher_by >= compiled * MIB
+
+
+def test_a_matmul_of_wide_integers_reads_its_operands_from_memory():
+    def product(x, w):
+        return jnp.dot((x * 3).astype("int32"), w.astype("int32")).max()
+
+    assert mebibytes(product, array((4096, 2048)), array((2048, 2048))) == 128
+
+
 def test_the_range_covers_a_short_reduction_that_is_broadcast():
     def forces(points):
         offsets = points[:, None] - points
