@@ -94,6 +94,12 @@ def require_all_findings(expectation: Expectation, report: Report) -> None:
     """Raises BadInput if the expectation's rule ran, and may have missed something."""
     if expectation.rule in _RULES_ABOUT_COLLECTIVES:
         require_all_collectives(expectation, report)
+    if (
+        expectation.rule == UNKNOWN_COLLECTIVE
+        and expectation.sets_upper_limit
+        and report.opaque_kernels
+    ):
+        raise needs_vouching(report.opaque_kernels)
     if expectation.rule == OUT_OF_MEMORY:
         require_own_peak(report)
     types = [each.type for each in (*report.arguments, *report.results)]

@@ -25,7 +25,13 @@ def two_kernels(x, w):
 
 
 @pytest.mark.parametrize(
-    "claim", [{"count": 0}, {"max_bytes": 9}, {"rule": "argument-gathered", "max_count": 1}]
+    "claim",
+    [
+        {"count": 0},
+        {"max_bytes": 9},
+        {"rule": "argument-gathered", "max_count": 1},
+        {"rule": "unknown-collective", "count": 0},
+    ],
 )
 def test_an_upper_limit_needs_each_kernel_vouched_for(claim):
     with pytest.raises(shardcheck.BadInput, match=r'local_kernel = \["te_gemm_ffi", "te_norm"\]'):
@@ -37,7 +43,7 @@ def test_an_upper_limit_needs_each_kernel_vouched_for(claim):
 
 def test_other_claims_and_findings_are_unaffected():
     report = analyze(lambda x, w: jax.lax.psum(two_kernels(x, w), "x"))
-    report.expect(kind="all_reduce", min_count=1).expect(rule="unknown-collective", count=0)
+    report.expect(kind="all_reduce", min_count=1)
     assert not report.unknown_collectives
 
 
