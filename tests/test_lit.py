@@ -13,9 +13,13 @@ FILES = sorted(
     and not {"Inputs", "Output"} & set(path.parts[len(SUITE.parts) :])
     and not path.name.startswith("lit.")
 )
+# Each starts JAX several times, and other tests cover the same code.
+SLOW = re.compile(r"^lowering/published/|/moe\.test$|_gspmd\.test$|\.py$")
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.slow) if SLOW.search(n) else n for n in FILES]
+)
 def test_lit(name):
     done = run("lit", "-v", "--skip-test-time-recording", SUITE / name)
     assert done.returncode == 0, done.stdout + done.stderr
