@@ -26,6 +26,7 @@ _DISJUNCTIONS = frozenset({"or", "maximum", "add"})
 _COMMUTATIVE = _CONJUNCTIONS | _DISJUNCTIONS | {"xor"}
 _REDUCTIONS = ("reduce", "all_reduce")
 _INDEXING = ("slice", "dynamic_slice", "gather")
+_ASSEMBLING = ("concatenate", "pad", "scatter", "dynamic_update_slice")
 _NAMES = {"add": "sum", "maximum": "max", "minimum": "min", "select": "where", "case": "switch"}
 _LARGEST_SETTING = 64
 """A computed tensor of real numbers with more elements is data."""
@@ -65,6 +66,8 @@ class _Reader:
 
     def test(self, value: Value, holds: bool) -> Test:
         """Describes that `value` is `holds`, with each negation moved onto the comparisons."""
+        if name := self._rearranged(value):
+            return Test.flag(f"{name}({self.test(trace_back(value, UNCHANGED), True)})", holds)
         value = trace_back(value, UNCHANGED)
         if (value, holds) not in self._tests:
             self.depth += 1
@@ -73,6 +76,8 @@ class _Reader:
         return self._tests[value, holds]
 
     def number(self, value: Value) -> Sum:
+        if name := self._rearranged(value):
+            return _term(value, f"{name}({self.number(trace_back(value, UNCHANGED))})")
         value = trace_back(value, UNCHANGED)
         if value not in self._numbers:
             self.depth += 1
@@ -289,14 +294,20 @@ class _Reader:
         if op.kind in _REDUCTIONS and len(op.results) == 1:
             name, inputs, is_exact = _reducer(op), inputs[:1], True
         # What is done to random numbers sets the odds. A bitcast only makes those numbers.
-        is_exact = is_exact or (op.kind != "bitcast_convert" and self._is_schedule(value))
+        is_exact = is_exact or (
+            op.kind != "bitcast_convert" and self._is_schedule(value, _LARGEST_SETTING)
+        )
         if not is_exact and any(map(self._is_data, inputs)):
             return _term(value, _DATA)
         operands = [str(self.number(each)) for each in inputs]
         if not is_exact and any(_DATA in each for each in operands):
             return _term(value, _DATA)
         listed = ", ".join(sorted(operands) if name in _COMMUTATIVE else operands)
-        if op.kind not in ELEMENTWISE and op.operands:
+        if op.kind in _ASSEMBLING and self._is_schedule(value):
+            sized = zip(operands, inputs, strict=True)
+            listed = ", ".join(f"{text} of {each.type.elements}" for text, each in sized)
+            listed += f", {formulas.digest(repr(op.attributes_key))}" if op.kind == "pad" else ""
+        elif op.kind not in ELEMENTWISE and op.operands:
             listed = self._with_size(listed, op.operands[0])
         return _term(value, f"{_NAMES.get(name, name)}({listed})")
 
@@ -328,9 +339,22 @@ class _Reader:
         is_large = value.type.elements > _LARGEST_SETTING
         return kind == "c" or (is_large and not self._is_schedule(value))
 
-    def _is_schedule(self, value: Value) -> bool:
+    def _is_schedule(self, value: Value, most_elements: int = 1) -> bool:
         tables = self.program.arguments[: len(self.program.constant_arguments)]
-        return idioms.is_schedule(value, self._constant, {port.value for port in tables})
+        return idioms.is_schedule(
+            value, self._constant, {port.value for port in tables}, most_elements
+        )
+
+    def _rearranged(self, value: Value) -> str | None:
+        """Names what was done to the order of a schedule's elements, if anything."""
+        steps = idioms.rearrangement(value)
+        if not steps or self._constant(value) is not None or not self._is_schedule(value):
+            return None
+        return (
+            None
+            if self._is_data(trace_back(value, UNCHANGED))
+            else f"order_{formulas.digest(steps)}"
+        )
 
     def _with_size(self, text: str, value: Value) -> str:
         """Adds the number of draws or steps that an op ranges over, which the text lacks."""

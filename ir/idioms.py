@@ -9,6 +9,7 @@ from .walks import LAYOUT, sources, trace_back
 
 UNCHANGED = (SAME_NUMBER | {"to_local", "to_global", "transpose"}) - {"convert"}
 _MIXING = LAYOUT | {"add", "xor", "concatenate"}
+_REARRANGING = ("reshape", "broadcast_in_dim")
 _THREEFRY_PARITY = 0x1BD11BDA
 _MOST_VALUES = 500
 
@@ -86,6 +87,26 @@ def _parts_of_select(value: Value) -> list[Value]:
     return [trace_back(each, UNCHANGED) for each in op.operands] if op and is_select else []
 
 
+def rearrangement(value: Value) -> str:
+    """Describes the reshapes, transposes and repeats of an array that `UNCHANGED` looks through."""
+    steps: list[object] = []
+    source = trace_back(value, UNCHANGED)
+    while source.type.elements > 1 and (value := trace_back(value, frozenset())) is not source:
+        op = value.op
+        assert op, "only an op leads on to the source"
+        before = op.operands[0]
+        if op.kind == "transpose":
+            steps.append(op.permutation)
+        elif op.kind in _REARRANGING and _long_sizes(value) != _long_sizes(before):
+            steps.append((value.type.shape, before.type.shape))
+        value = before
+    return repr(steps) if steps else ""
+
+
+def _long_sizes(value: Value) -> list[int | None]:
+    return [size for size in value.type.shape if size != 1]
+
+
 def is_random(value: Value, constant_of: ConstantOf) -> bool:
     """Whether it is random bits. Threefry may be inlined with no name, but has its constant."""
     if not is_integer(value):
@@ -104,8 +125,10 @@ def is_random(value: Value, constant_of: ConstantOf) -> bool:
     return False
 
 
-def is_schedule(value: Value, constant_of: ConstantOf, tables: Container[Value]) -> bool:
-    """Whether it is made from constants, random bits and scalars alone, as a `linspace` is.
+def is_schedule(
+    value: Value, constant_of: ConstantOf, tables: Container[Value], most_elements: int = 1
+) -> bool:
+    """Whether it is made from constants, random bits and small arguments alone, as a `linspace` is.
 
     `tables` are the constants that JAX passes as arguments.
     """
@@ -116,7 +139,7 @@ def is_schedule(value: Value, constant_of: ConstantOf, tables: Container[Value])
         if source in tables or is_random(source, constant_of):
             continue
         if op is None:
-            if source.type.elements > 1:
+            if source.type.elements > most_elements:
                 return False
         elif op.bodies or op.kind == "custom_call" or len(pending) > _MOST_VALUES:
             return False

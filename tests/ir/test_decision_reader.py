@@ -123,6 +123,32 @@ def test_a_table_that_is_passed_as_an_argument_is_no_data(edit):
     assert "table_1" in describe_decision(program, program.ops_of(["case"])[-1], 1)
 
 
+@pytest.mark.parametrize(
+    "mask",
+    [
+        lambda on: jnp.concatenate([jnp.ones(on), jnp.zeros(16 - on)]),
+        lambda on: jnp.zeros(16).at[:on].set(1),
+        lambda on: jnp.pad(jnp.ones(4), (on, 12 - on)),
+        lambda on: jnp.repeat(jnp.array([1, 0]), on),
+        lambda on: (jnp.arange(64) < 16).reshape(on, -1).any(0),
+    ],
+)
+def test_the_pieces_and_the_order_of_a_constant_mask_count(mask):
+    assert len({described(branching(lambda n, k, x, on=on: mask(on)[n] > 0)) for on in (4, 8)}) == 2
+
+
+def test_odds_may_come_from_a_small_argument():
+    def text(temperature):
+        def step(key, logits):
+            is_first = jax.random.categorical(key, logits / temperature) == 0
+            return lax.cond(is_first, jnp.sin, jnp.cos, logits)
+
+        program = from_lowered(jax.jit(step).lower(jax.random.key(0), np.zeros(4, "f4"))).program
+        return describe_decision(program, program.ops_of(["case"])[-1], 1)
+
+    assert text(2) != text(10)
+
+
 @pytest.mark.parametrize("linspace", [np.linspace, jnp.linspace])
 def test_a_long_schedule_is_no_data(linspace):
     def text(end):
