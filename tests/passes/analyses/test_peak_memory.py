@@ -77,6 +77,17 @@ def test_the_range_covers_what_xla_does_not_fuse(function, compiled):
     assert found.bytes + found.may_be_higher_by >= compiled * MIB
 
 
+def test_the_range_covers_the_layouts_of_a_max_pools_gradient():
+    def loss(x):
+        pooled = lax.reduce_window(
+            jax.nn.relu(x), -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME"
+        )
+        return jnp.sum(pooled**2)
+
+    found = peak(jax.grad(loss), array((32, 112, 112, 64)))
+    assert found.bytes + found.may_be_higher_by >= 515 * MIB
+
+
 def test_a_matmul_of_wide_integers_reads_its_operands_from_memory():
     def product(x, w):
         return jnp.dot((x * 3).astype("int32"), w.astype("int32")).max()
