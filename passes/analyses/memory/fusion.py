@@ -120,6 +120,9 @@ class _Fuser:
             elif kind == "reduce" and demand.is_broadcast:
                 # It runs again for each copy. XLA's cost model goes either way, by the shapes.
                 self._may_store = max(self._may_store, results[0].type.bytes)
+            elif kind == "tanh" and len(demand.kernels) > 1:
+                # As with a soft cap on logits, XLA may store it rather than compute it again.
+                self._may_store = max(self._may_store, results[0].type.bytes)
             elif demand.feeds_matmul and kind in ELEMENTWISE and scales_by_group(op):
                 for kernel in demand.kernels:
                     kernel.may_need += (Copy(results[0], results[0].type),)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
-from ....ir.graph import Value
+from ....ir.graph import COLLECTIVE_KINDS, Value
 from ....ir.program import Program
 from ....ir.walks import MAY_BE_MATMULS, trace_back
 from ....support.names import fold
@@ -30,6 +30,7 @@ _SCHEDULER_SHARE = 0.8
 """Of a GPU's memory, in XLA's `GetSchedulerMemoryLimit`."""
 _MOST_TOO_HIGH, _MOST_TOO_LOW = 1 - 1 / 1.25, 1 / 0.75 - 1
 """An error of a quarter of XLA's figure, as shares of the estimate. See docs/memory.md."""
+_MAY_COPY = (*COLLECTIVE_KINDS, "case", "sort")
 _NEED_A_LAYOUT = ("fft", "select_and_scatter")
 _SMALL_BUFFERS = 1 / 64
 """Room for the indices and flags that XLA adds, as a share of an array."""
@@ -107,8 +108,8 @@ def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
     sizes = [each.bytes for each in timeline.buffers if not each.is_on_host]
     largest = max((*sizes, *(value.type.bytes for value in values)), default=0)
     higher_by = min(estimated + largest, int(total * _MOST_TOO_LOW))
-    # One more buffer of the largest size that it writes can be more than that share.
-    copied = max((*sizes, _largest_relayout(program)))
+    # In a small program, one such copy can be more than that share.
+    copied = _largest_copy(program)
     higher_by = max(higher_by, copied + int(copied * _SMALL_BUFFERS))
     if possible := timeline.possible.values():
         higher_by += max(bytes_in_use([*device_buffers, *possible], timeline.now)) - estimated
@@ -127,12 +128,12 @@ def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
     )
 
 
-def _largest_relayout(program: Program) -> int:
-    """The most bytes that XLA may add to put an op's operand and its result in another layout."""
-    ops = program.ops_of(_NEED_A_LAYOUT)
-    return max(
-        (2 * each.type.bytes for op in ops for each in (*op.operands, *op.results)), default=0
-    )
+def _largest_copy(program: Program) -> int:
+    """The most bytes that XLA may add for one op: a second result, or both sides relaid."""
+    sizes = [value.type.bytes for op in program.ops_of(_MAY_COPY) for value in op.results]
+    for op in program.ops_of(_NEED_A_LAYOUT):
+        sizes += (2 * value.type.bytes for value in (*op.operands, *op.results))
+    return max(sizes, default=0)
 
 
 def _may_be_fused_away(value: Value) -> bool:
