@@ -358,7 +358,7 @@ class _Reader:
 
     def _with_size(self, text: str, value: Value) -> str:
         """Adds the number of draws or steps that an op ranges over, which the text lacks."""
-        is_sizeless = _DATA in text or _IOTA in text
+        is_sizeless = any(mark in text for mark in (_DATA, _IOTA, formulas.DIGESTED))
         is_sized = is_sizeless and value.type.elements > 1 and self._is_schedule(value)
         return f"{text} of {value.type.elements}" if is_sized else text
 

@@ -16,6 +16,8 @@ from .loops import MIRRORED
 
 TRIP = "trip"
 """The number of a loop's finished trips."""
+DIGESTED = "formula_"
+"""Starts the name of a long formula."""
 NEGATED = {"EQ": "NE", "NE": "EQ", "LT": "GE", "GE": "LT", "LE": "GT", "GT": "LE"}
 _SYMBOLS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
 _NEUTRAL = {"and": "true", "or": "false"}
@@ -48,7 +50,7 @@ def compact(text: str) -> str:
         return text
     used = list(dict.fromkeys(_ARGUMENT.findall(text)))
     body = _ARGUMENT.sub(lambda match: f"${used.index(match[0])}", text)
-    return f"formula_{digest(body)}({', '.join(used)})"
+    return f"{DIGESTED}{digest(body)}({', '.join(used)})"
 
 
 def as_operand(formula: object) -> str:
