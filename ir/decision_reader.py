@@ -7,7 +7,7 @@ at a model's data, whose arithmetic may be rewritten freely, and has `...` in it
 from dataclasses import dataclass, field
 
 from ..support.names import dotted
-from . import formulas, idioms
+from . import formulas, idioms, schedules
 from .deciding_constants import SAME_NUMBER, constant_of, is_integer
 from .device_values import COMPARISONS
 from .formulas import NEGATED, TRIP, Residue, Sum, Term, Test, as_operand
@@ -340,21 +340,16 @@ class _Reader:
         return kind == "c" or (is_large and not self._is_schedule(value))
 
     def _is_schedule(self, value: Value, most_elements: int = 1) -> bool:
-        tables = self.program.arguments[: len(self.program.constant_arguments)]
-        return idioms.is_schedule(
-            value, self._constant, {port.value for port in tables}, most_elements
-        )
+        return schedules.is_schedule(value, self.program, self._constant, most_elements)
 
     def _rearranged(self, value: Value) -> str | None:
         """Names what was done to the order of a schedule's elements, if anything."""
-        steps = idioms.rearrangement(value)
+        steps = schedules.rearrangement(value)
         if not steps or self._constant(value) is not None or not self._is_schedule(value):
             return None
-        return (
-            None
-            if self._is_data(trace_back(value, UNCHANGED))
-            else f"order_{formulas.digest(steps)}"
-        )
+        if self._is_data(trace_back(value, UNCHANGED)):
+            return None
+        return f"order_{formulas.digest(steps)}"
 
     def _with_size(self, text: str, value: Value) -> str:
         """Adds the number of draws or steps that an op ranges over, which the text lacks."""

@@ -1,6 +1,6 @@
 """Recognises the ops that JAX writes for one operator, such as `%`, an index or a random draw."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .deciding_constants import SAME_NUMBER, is_integer
@@ -9,9 +9,8 @@ from .walks import LAYOUT, sources, trace_back
 
 UNCHANGED = (SAME_NUMBER | {"to_local", "to_global", "transpose"}) - {"convert"}
 _MIXING = LAYOUT | {"add", "xor", "concatenate"}
-_REARRANGING = ("reshape", "broadcast_in_dim")
 _THREEFRY_PARITY = 0x1BD11BDA
-_MOST_VALUES = 500
+MOST_VALUES = 500
 
 ConstantOf = Callable[[Value], float | None]
 
@@ -87,26 +86,6 @@ def _parts_of_select(value: Value) -> list[Value]:
     return [trace_back(each, UNCHANGED) for each in op.operands] if op and is_select else []
 
 
-def rearrangement(value: Value) -> str:
-    """Describes the reshapes, transposes and repeats of an array that `UNCHANGED` looks through."""
-    steps: list[object] = []
-    source = trace_back(value, UNCHANGED)
-    while source.type.elements > 1 and (value := trace_back(value, frozenset())) is not source:
-        op = value.op
-        assert op, "only an op leads on to the source"
-        before = op.operands[0]
-        if op.kind == "transpose":
-            steps.append(op.permutation)
-        elif op.kind in _REARRANGING and _long_sizes(value) != _long_sizes(before):
-            steps.append((value.type.shape, before.type.shape))
-        value = before
-    return repr(steps) if steps else ""
-
-
-def _long_sizes(value: Value) -> list[int | None]:
-    return [size for size in value.type.shape if size != 1]
-
-
 def is_random(value: Value, constant_of: ConstantOf) -> bool:
     """Whether it is random bits. Threefry may be inlined with no name, but has its constant."""
     if not is_integer(value):
@@ -118,32 +97,8 @@ def is_random(value: Value, constant_of: ConstantOf) -> bool:
             return True
         if constant_of(each) == _THREEFRY_PARITY:
             return True
-        if each.type.dtype[0] == "u" and len(pending) < _MOST_VALUES:
+        if each.type.dtype[0] == "u" and len(pending) < MOST_VALUES:
             earlier = op.operands if op and op.kind in _MIXING else sources(each)
             pending += (source for source in earlier if source not in seen)
             seen.update(earlier)
     return False
-
-
-def is_schedule(
-    value: Value, constant_of: ConstantOf, tables: Container[Value], most_elements: int = 1
-) -> bool:
-    """Whether it is made from constants, random bits and small arguments alone, as a `linspace` is.
-
-    `tables` are the constants that JAX passes as arguments.
-    """
-    pending, seen = [value], {value}
-    for each in pending:
-        source = trace_back(each, UNCHANGED)
-        op = source.op
-        if source in tables or is_random(source, constant_of):
-            continue
-        if op is None:
-            if source.type.elements > most_elements:
-                return False
-        elif op.bodies or op.kind == "custom_call" or len(pending) > _MOST_VALUES:
-            return False
-        else:
-            pending += (operand for operand in op.operands if operand not in seen)
-            seen.update(op.operands)
-    return True

@@ -26,6 +26,9 @@ LAYOUT = COPIES | {
 }
 """Ops that only select or rearrange the elements of one operand."""
 
+TOP_K_CALLS = ("TopK", "ApproxTopK", "PartialReduce", "mhlo.topk")
+"""The custom calls that find the largest elements."""
+
 ELEMENTWISE = frozenset(
     """abs add and atan2 cbrt ceil clamp compare complex cosine count_leading_zeros divide erf
     exponential exponential_minus_one floor imag is_finite log log_plus_one logistic maximum minimum

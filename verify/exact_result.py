@@ -15,13 +15,13 @@ from ..support.errors import BadInput, CompilerFailure
 from .constants import adjustable
 from .dtypes import SINGLE, Host, epsilon, in_double, least_step
 from .experiment import Experiment, Inconclusive
-from .gaps import distances, fits_16_bits, updated_input, widest_gap
+from .gaps import FEWEST_TO_FIT, distances, fits_16_bits, updated_input, widest_gap
 from .inputs.seeding import Argument, Seeding
 from .precision import SURELY_ROUNDING, Precision
 from .running import ComparedProgram
 from .trials import Conclusion, Results, Trial
 from .verdict import Verdict
-from .wide.fitting import FEWEST_NUMBERS, conclude_with_fitted_constants
+from .wide.fitting import conclude_with_fitted_constants
 from .wide.variant import Variant
 
 # Rounding to 16 bits absorbs all but a few of float32's errors, and of a small fault's too.
@@ -121,7 +121,7 @@ def _against_exact(
     precisions = [precision(at) if at in places else None for at in range(len(outputs))]
     seeding = Seeding([Argument(each.shape, each.dtype, given=each) for each in trial.inputs], 1)
     experiment = Experiment(seeding, run, precisions, against, is_second_opinion=True)
-    long = (at for at in places if expected[at].size >= FEWEST_NUMBERS)
+    long = (at for at in places if expected[at].size >= FEWEST_TO_FIT)
     constants = adjustable({each for at in long for each in subject.paths[at].constants}, ())
     return conclude_with_fitted_constants(experiment, constants, trial.draw.seed).verdict
 

@@ -234,18 +234,16 @@ class _Verification:
         self, trial: Trial, precisions: Sequence[Precision | None]
     ) -> Conclusion | None:
         """Looks for what rounding hid from saved outputs or a NumPy reference."""
-        subject, against = self._subject, self._against
-        compared, proved = set[int](), set[int]()
+        subject, against, proved = self._subject, self._against, set[int]()
         failure = narrowing_beside_values(subject, trial, against)
         if not failure and self._saved is None:
             failure, places, smooth, is_close = compare_in_double(
                 subject, self._called_on_host, trial, against
             )
-            compared.update(places)
             proved.update(places if is_close else ())
             self._compared_in_double = len(places)
             failure = failure or self._on_unusual_inputs(trial, smooth)
-            failure = failure or growing_rounding(subject, trial, against, sorted(compared))
+            failure = failure or growing_rounding(subject, trial, against, sorted(places))
         if not failure:
             # What is only handed on, as frozen weights are, has no change to show.
             handed_on = {at for at, path in enumerate(subject.paths) if not path.rounding}

@@ -21,7 +21,8 @@ _MOST_DECAY = 0.05
 # Adam turns a gradient near zero, which rounding can give either sign, into a whole step.
 _ROUNDING_OF_A_CHANGE = 0.4
 _SAMPLE = 256
-_FEWEST_TO_FIT = 16
+FEWEST_TO_FIT = 16
+"""A factor or a constant could be fitted to fewer numbers, whatever their fault."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ def updated_input(output: Host, inputs: Iterable[Host]) -> Host | None:
 
 def _multiple(values: Host, of: Host, *, otherwise: float) -> float:
     """Returns the multiple of one array that is nearest to another. A few elements fit any."""
-    if values.size < _FEWEST_TO_FIT:
+    if values.size < FEWEST_TO_FIT:
         return otherwise
     factor = float(np.vdot(of, values).real / np.vdot(of, of).real)
     return factor if math.isfinite(factor) else otherwise

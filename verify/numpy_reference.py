@@ -18,7 +18,15 @@ from ..support.errors import BadInput, CompilerFailure
 from .constants import adjustable
 from .dtypes import BFLOAT16, DOUBLE, HALF, SINGLE, Host, epsilon, in_double, is_float
 from .experiment import Experiment
-from .gaps import change_of, distances, overall_size, size_of, typical_distance, updated_input
+from .gaps import (
+    FEWEST_TO_FIT,
+    change_of,
+    distances,
+    overall_size,
+    size_of,
+    typical_distance,
+    updated_input,
+)
 from .inputs.seeding import Argument, Seeding
 from .outputs import Output
 from .paths import Path
@@ -26,7 +34,7 @@ from .precision import SURELY_ROUNDING, Precision, tolerance_of
 from .running import ComparedProgram
 from .traces import stirred
 from .trials import Conclusion, Results, Run, Trial
-from .wide.fitting import FEWEST_NUMBERS, MOST_CONSTANTS, conclude_with_fitted_constants
+from .wide.fitting import MOST_CONSTANTS, conclude_with_fitted_constants
 from .wide.variant import Variant
 
 # Five points this far apart span a step of bfloat16.
@@ -98,7 +106,7 @@ def compare_in_double(
         strict = [
             each and replace(each, tolerance=SURELY_ROUNDING) for each in experiment.precisions
         ]
-        few = [at for at in places if constants and expected[at].size < FEWEST_NUMBERS]
+        few = [at for at in places if constants and expected[at].size < FEWEST_TO_FIT]
         run = _with_more_numbers(experiment.run, rewritten, reference, inputs, few)
         attempts.insert(0, replace(experiment, precisions=strict, run=run))
     try:
@@ -150,7 +158,7 @@ def _shrunk_copies(inputs: Sequence[Host]) -> Iterator[list[Host]]:
     def shrunk(x: Host) -> Host:
         return np.asarray(x * random.uniform(0.5, 1) * random.uniform(0.5, 1, x.shape))
 
-    for _ in range(FEWEST_NUMBERS):
+    for _ in range(FEWEST_TO_FIT):
         yield [shrunk(x) if is_float(x.dtype) else x for x in inputs]
 
 

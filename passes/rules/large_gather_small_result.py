@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from ...ir.collective import Collective
 from ...ir.graph import COLLECTIVE_KINDS, Op
 from ...ir.program import Program
-from ...ir.walks import LAYOUT, is_matmul, trace_back, uses
+from ...ir.walks import LAYOUT, TOP_K_CALLS, is_matmul, trace_back, uses
 from ..analyses.attribution import place_of
 from ..analyses.flow import KEEP_PLACES, cut_axes, is_gathered_to_loop_over, is_requested, names_of
 from ..analyses.step_costs import bytes_in_step, times_run
@@ -16,7 +16,6 @@ from ..symptom import Symptom
 _SEARCHED_OPS = 2000
 _GATHERS = ("all_gather", "all_to_all")
 _SELECTS = ("topk", "sort", "custom_call")
-_TOP_K_CALLS = ("TopK", "ApproxTopK", "PartialReduce", "mhlo.topk")
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def _shrinking_ops(program: Program, gather: Collective) -> tuple[list[Op], list
 
     def can_split(op: Op) -> bool:
         if op.kind == "custom_call":
-            return op.target in _TOP_K_CALLS
+            return op.target in TOP_K_CALLS
         is_cut = op.kind == "dynamic_slice" and cut_axes(program, op.operands[0], op)
         is_sent = op.kind in COLLECTIVE_KINDS and op.kind not in _GATHERS
         return bool(op.results) and not (is_matmul(op) or is_cut or is_sent)

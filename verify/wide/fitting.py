@@ -19,8 +19,6 @@ from ..gaps import root_mean_square
 from ..trials import Conclusion, Results, Trial
 
 MOST_CONSTANTS = 12
-FEWEST_NUMBERS = 16
-"""Constants could be fitted to an output with fewer, whatever its fault."""
 _MOST_ELEMENTS = 4096
 _PROBE = 1e-4
 _REFINEMENTS = 3

@@ -4,7 +4,7 @@ import math
 
 from ....ir.graph import PLACEMENT_ATTRIBUTE, Op, Value
 from ....ir.types import TensorType
-from ....ir.walks import COPIES
+from ....ir.walks import COPIES, TOP_K_CALLS
 
 ELEMENTWISE = frozenset(
     """abs acos acosh add and asin asinh atan2 atanh bitcast_convert cbrt ceil clamp compare complex
@@ -34,7 +34,6 @@ LONGEST_ROW = 16384
 
 _WARP = 32
 _SMALL_PRODUCT = 10_000_000
-_TOP_K_CALLS = ("TopK", "mhlo.topk", "ApproxTopK", "PartialReduce")
 _UPDATES = frozenset({"dynamic_update_slice", "scatter", "sort", "all_reduce"})
 
 
@@ -111,7 +110,7 @@ def scratch_types(op: Op) -> list[TensorType]:
     if op.kind == "sort" and not any(_is_iota(each) for each in op.operands):
         # A stable sort carries each element's first place along with it.
         return [TensorType("s32", op.operands[0].type.shape)]
-    if op.kind == "topk" or op.target in _TOP_K_CALLS:
+    if op.kind == "topk" or op.target in TOP_K_CALLS:
         return _for_top_k(op.operands[0].type, op.results[0].type)
     if op.kind == "reduce":
         result = op.results[0].type
