@@ -157,6 +157,8 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
     if formats.BRANCH_TESTS in lacking and any(map(_has_tests, (before, after))):
         # Two goldens, of which one has only the constants and the other only the tests.
         old_names, new_names = (replace(each, has_tests=False) for each in (old_names, new_names))
+    if formats.DRAWS in lacking:
+        old_names, new_names = (replace(each, has_draws=False) for each in (old_names, new_names))
     removed = _entries(before, old_names, lacking, is_older=old.format < new.format)
     added = _entries(after, new_names, lacking, is_older=new.format < old.format)
     tests = decisions.changed_tests(

@@ -10,11 +10,13 @@ from msgspec import Struct, structs
 
 Holder = TypeVar("Holder", bound=Struct)
 
-FORMAT = 3
+FORMAT = 4
 BRANCH_TESTS = "branch_tests"
 """This fact is no field: it stands where older formats name a decision's constants."""
 SCOPES_OF_SLICES = "scopes_of_slices"
 """Under JAX 0.12, older formats have the gather of a scan's slice in the scope of the scan."""
+DRAWS = "draws"
+"""Ends the text of a test that reads random numbers."""
 
 # By format: each field of a record, of its summary or of its rows, with its name for people.
 _ADDED = {
@@ -30,6 +32,7 @@ _ADDED = {
         BRANCH_TESTS: "the tests of branches and loops",
         SCOPES_OF_SLICES: "the inner scopes of gathers in scans",
     },
+    4: {DRAWS: "the number of random draws in the tests of branches and loops"},
 }
 # format1.py migrates these, since format 1 also wrote other facts differently.
 _ADDED_IN_2 = (

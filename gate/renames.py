@@ -11,6 +11,7 @@ from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
+from ..ir.formulas import BEFORE_DRAWS
 from .decisions import with_parameters_renamed, with_tests_rewritten, without_details
 from .ranges import unfold_names
 from .record import CollectiveRow, Record, Summary, TensorRow, split_name
@@ -26,12 +27,18 @@ class Names:
     scopes: dict[str, str]
     has_tests: bool = True
     """False if the sides describe their branches and loops in ways that cannot be compared."""
+    has_draws: bool = True
+    """False if one side does not count the random numbers in its tests."""
 
     def place(self, text: str) -> str:
         """Translates a text that names branches and loops."""
         if not self.has_tests:
             return without_details(text)
-        return with_tests_rewritten(text, lambda t: with_parameters_renamed(t, self.parameters))
+        return with_tests_rewritten(text, self._test)
+
+    def _test(self, test: str) -> str:
+        compared = test if self.has_draws else test.partition(BEFORE_DRAWS)[0]
+        return with_parameters_renamed(compared, self.parameters)
 
     def argument(self, name: str) -> str:
         parameter, path = split_name(name)

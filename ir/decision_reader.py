@@ -10,6 +10,7 @@ from ..support.names import dotted
 from . import formulas, idioms, schedules
 from .deciding_constants import SAME_NUMBER, constant_of, is_integer
 from .device_values import COMPARISONS
+from .draws import describe_draws
 from .formulas import NEGATED, TRIP, Residue, Sum, Term, Test, as_operand
 from .graph import Op, Value
 from .idioms import UNCHANGED
@@ -36,11 +37,14 @@ _DEEPEST = 60
 def describe_decision(program: Program, op: Op, branch: int) -> str:
     """Returns when a `while` goes on, or when a `case` runs this branch."""
     reader = _Reader(program)
-    if op.kind == "while":
-        test = reader.test(op.bodies[0].results[0], True)
-    else:
-        test = reader.test_of_branch(op, branch)
-    return formulas.with_names(str(test), [dotted(port.name) for port in program.arguments])
+    text = str(reader.test_of(op, branch))
+    if reader.random_bits:
+        # A key that is shared with a test further out changes the odds too.
+        for body in program.loops.frequency(op).deciders:
+            if owner := body.owner:
+                reader.test_of(owner, owner.bodies.index(body))
+        text += formulas.BEFORE_DRAWS + reader.draws()
+    return formulas.with_names(text, [dotted(port.name) for port in program.arguments])
 
 
 @dataclass
@@ -49,10 +53,19 @@ class _Reader:
     updating: dict[tuple[Op, int], bool] = field(default_factory=dict[tuple[Op, int], bool])
     """The carried values whose updates are being read, and for a flag whether it starts false."""
     depth: int = 0
+    random_bits: set[Value] = field(default_factory=set[Value])
     _numbers: dict[Value, Sum] = field(default_factory=dict[Value, Sum])
     _tests: dict[tuple[Value, bool], Test] = field(default_factory=dict[tuple[Value, bool], Test])
 
-    def test_of_branch(self, case: Op, branch: int) -> Test:
+    def test_of(self, op: Op, branch: int) -> Test:
+        if op.kind == "while":
+            return self.test(op.bodies[0].results[0], True)
+        return self._test_of_branch(op, branch)
+
+    def draws(self) -> str:
+        return describe_draws(self.program, self.random_bits, self._constant)
+
+    def _test_of_branch(self, case: Op, branch: int) -> Test:
         index, last = trace_back(case.operands[0], UNCHANGED), len(case.bodies) - 1
         if index.type.dtype == "pred":
             return self.test(index, branch == 0)
@@ -204,6 +217,8 @@ class _Reader:
             if source.type.dtype[0] in "sup" or not is_integer(value):
                 return self.number(source)
         if self.depth > _DEEPEST or self._is_data(value):
+            if idioms.is_random(value, self._constant):
+                self.random_bits.add(value)
             return _term(value, self._name(value))
         if loop := _carrier(value):
             return self._carried_number(loop, value)
@@ -360,7 +375,7 @@ class _Reader:
     def _updating(self, loop: Op, index: int, sense: bool) -> "_Reader":
         """Values that feed each other multiply the readings, so each goes less deep."""
         updating = self.updating | {(loop, index): sense}
-        return _Reader(self.program, updating, self.depth + _DEEPEST // 6)
+        return _Reader(self.program, updating, self.depth + _DEEPEST // 6, self.random_bits)
 
     def _name(self, value: Value) -> str:
         source = trace_back(value, UNCHANGED | {"convert"})

@@ -18,6 +18,8 @@ TRIP = "trip"
 """The number of a loop's finished trips."""
 DIGESTED = "formula_"
 """Starts the name of a long formula."""
+BEFORE_DRAWS = "; "
+"""Stands between a test and the count of its random numbers."""
 NEGATED = {"EQ": "NE", "NE": "EQ", "LT": "GE", "GE": "LT", "LE": "GT", "GT": "LE"}
 _SYMBOLS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
 _NEUTRAL = {"and": "true", "or": "false"}

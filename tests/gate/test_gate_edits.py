@@ -29,8 +29,8 @@ from shardcheck.tools.render.problems import problem_text
 EDITS = FAULTS | HARMLESS
 # Written by shardcheck 0.1.0, under each JAX release that they name.
 RELEASED = Path(__file__).with_name("formats") / "0.1.0"
-# Written by the last shardcheck whose format was 2.
-FORMAT_2 = Path(__file__).with_name("formats") / "2"
+# Each was written by the last shardcheck of its format.
+FORMAT_2, FORMAT_3 = (Path(__file__).with_name("formats") / number for number in "23")
 
 
 @cache
@@ -71,6 +71,8 @@ def test_the_gate_and_diff_fail_faults_alone(name, tmp_path):
         ("higher_limit_of_a_while", "1 x while(if sum(...) > 0 and trip < 1000)"),
         ("other_branch", "branch 0"),
         ("branch_taken_more_often", "1 x branch 1(if step % 2 == 0)"),
+        ("two_draws_share_a_key", "< 0.5; draws(1))"),
+        ("draw_no_longer_changes", "; fixed_draws(1))"),
         ("tighter_tolerance", "1 x while(if max(...) > 1e-09)"),
         ("more_trips_of_a_matmul", "while(if trip < 2 * n) -> while(if trip < 100 * n)"),
         ("matmul_in_the_cheaper_branch", "matmul work in branch(if n != 0)"),
@@ -220,7 +222,7 @@ def test_a_released_golden_passes_unchanged_and_an_update_migrates_it(name, tmp_
     assert not outcome.problem, problem_text(outcome.problem)
     assert "an update would add" in outcome.notes[0]
     golden.update([seen])
-    assert "\nformat = 3\n" in golden.path.read_text()
+    assert "\nformat = 4\n" in golden.path.read_text()
     assert (golden.check(seen).problem, golden.check(seen).notes) == (None, ())
 
 
@@ -268,6 +270,18 @@ def test_a_golden_of_format_2_passes_unchanged_and_an_update_migrates_it(name, t
 def test_a_golden_of_format_2_judges_what_it_records(name, fails):
     outcome = FactsGolden(FORMAT_2 / f"{name}.toml").check(Observation(analysed(name, True)))
     assert bool(outcome.problem) == fails
+
+
+def test_a_golden_of_format_3_is_compared_without_draws_until_an_update(tmp_path):
+    name = "two_draws_share_a_key"
+    golden = FactsGolden(Path(shutil.copy(FORMAT_3 / f"{name}.toml", tmp_path)))
+    seen, edited = (Observation(analysed(name, is_edited)) for is_edited in (False, True))
+    outcome = golden.check(seen)
+    assert not outcome.problem and "would add the number of random draws" in outcome.notes[0]
+    assert not golden.check(edited).problem
+    assert golden.check(Observation(analysed("draw_no_longer_changes"))).problem
+    golden.update([seen])
+    assert golden.check(seen) == Outcome() and golden.check(edited).problem
 
 
 @pytest.mark.parametrize("name", ["stray_print", "load_moved_into_a_loop", "matmul_in_f32"])

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.random import split
 
 from shardcheck.gate.decisions import conditions_in
 from shardcheck.ir.decision_reader import describe_decision
@@ -85,9 +86,54 @@ def test_random_bits_are_data_and_their_odds_are_not(impl):
         return described(branching(lambda n, k, x: draw(jax.random.key(n, impl=impl))))
 
     tenth = text(lambda key: jax.random.bernoulli(key, 0.1))
-    assert tenth == "max(... - 1, 0) < 0.1"
+    assert tenth == "max(... - 1, 0) < 0.1; draws(1)"
     assert text(lambda key: jax.random.uniform(jax.random.fold_in(key, 3)) < 0.1) == tenth
-    assert text(lambda key: jax.random.bits(key) % 10 == 0) == "... % 10 == 0"
+    assert text(lambda key: jax.random.bits(key) % 10 == 0) == "... % 10 == 0; draws(1)"
+
+
+def coin(key, shape=()):
+    return jax.random.bernoulli(key, 0.5, shape)
+
+
+def flipping(key_on_trip):
+    def step(key, other, x):
+        return lax.fori_loop(
+            0, 9, lambda i, x: lax.cond(coin(key_on_trip(key, i)), jnp.sin, jnp.cos, x), x
+        )
+
+    return step
+
+
+def nested(outer, inner, x):
+    return lax.cond(coin(outer), lambda x: lax.cond(coin(inner), jnp.sin, jnp.cos, x), jnp.cos, x)
+
+
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+@pytest.mark.parametrize(
+    ("step", "draws"),
+    [
+        (branching(lambda a, b, x: coin(a) & coin(b)), "draws(2)"),
+        (branching(lambda a, b, x: coin(a) & coin(a)), "draws(1)"),
+        (branching(lambda a, b, x: coin(split(a)[0]) & coin(split(a)[1])), "draws(2)"),
+        (branching(lambda a, b, x: coin(split(a)[1]) & coin(split(a)[1])), "draws(1)"),
+        (branching(lambda a, b, x: coin(a) & coin(b, (4,)).any()), "draws(5)"),
+        (branching(lambda a, b, x: coin(a) & coin(a, (4,)).any()), "draws(4)"),
+        (branching(lambda a, b, x: ((x > 0) & coin(a, x.shape)).sum() > 3), "draws(128)"),
+        (branching(lambda a, b, x: ((x > 0) & coin(a)).sum() > 3), "draws(1)"),
+        (branching(lambda a, b, x: coin(jax.random.key(0))), "fixed_draws(1)"),
+        (branching(lambda a, b, x: (x * coin(a, x.shape)).sum() > 3), ""),
+        (flipping(jax.random.fold_in), "draws_per_trip(1)"),
+        (flipping(lambda key, i: split(key, 9)[i]), "draws_per_trip(1)"),
+        (flipping(lambda key, i: key), "draws(1)"),
+        (nested, "draws(2)"),
+        (lambda a, b, x: nested(a, a, x), "draws(1)"),
+    ],
+)
+def test_the_random_numbers_of_a_test_are_counted_by_key(step, draws, impl):
+    def seeded(n, k, x):
+        return step(jax.random.key(n, impl=impl), jax.random.key(k, impl=impl), x)
+
+    assert described(seeded).partition("; ")[2] == draws
 
 
 @pytest.mark.parametrize(

@@ -440,6 +440,25 @@ def condition_of_a_branch_respelled(edited):
     return synchronising(lambda step: step <= 99 if edited else step < 100)
 
 
+def coin(seed, shape=()):
+    return jax.random.bernoulli(jax.random.key(seed), 0.5, shape)
+
+
+@fault
+def two_draws_share_a_key(edited):
+    return synchronising(lambda step: coin(step) & coin(step if edited else step + 1))
+
+
+@fault
+def draw_no_longer_changes(edited):
+    return synchronising(lambda step: coin(0 if edited else step) & (step > 9))
+
+
+@harmless
+def draws_take_other_keys(edited):
+    return synchronising(lambda step: coin(step) & coin(step + (7 if edited else 1)))
+
+
 @fault
 def tighter_tolerance(edited):
     tolerance = 1e-9 if edited else 1e-3
