@@ -27,16 +27,21 @@ def renew(file):
 
 
 def compare(file):
-    errors, over_the_range = [], 0
+    errors, ceilings, over_the_range = [], [], 0
     for target, compiled in json.loads(file.read_text()).items():
         found = report(target)
         estimate = found["totals"]["peak_bytes"]
         error = estimate / compiled - 1
         over_the_range += compiled > estimate + found["peak"]["may_be_higher_by"]
         errors.append(abs(error))
+        ceilings.append(found["peak"]["ceiling_bytes"] / compiled)
         print(f"{error:+5.0%} of {compiled / 2**30:6.2f} GiB  {target}")
     print(f"{file.stem}: median error {statistics.median(errors):.0%}, worst {max(errors):.0%}")
-    print(f"XLA's figure is over the high end of the range for {over_the_range} of {len(errors)}\n")
+    print(f"XLA's figure is over the high end of the range for {over_the_range} of {len(errors)}")
+    least, median = min(ceilings), statistics.median(ceilings)
+    print(
+        f"The ceiling is at least {least:.2f} times XLA's figure, with a median of {median:.2f}\n"
+    )
 
 
 if __name__ == "__main__":

@@ -210,7 +210,7 @@ def _check_memory(expectation: Expectation, report: Report) -> Problem | None:
     need, limit = Need.of(report.peak), size_in_bytes(expectation.max_memory)
     uncheckable.require_own_peak(report)
     if need.least + need.padding <= limit:
-        uncheckable.require_whole_range_under(limit, report)
+        uncheckable.require_ceiling_under(limit, report)
     complaints = list(_over_budget("a device needs", need.likely, limit))
     return _problem(complaints, Selection(memory_of=report))
 

@@ -102,6 +102,10 @@ def require_all_findings(expectation: Expectation, report: Report) -> None:
         raise needs_vouching(report.opaque_kernels)
     if expectation.rule == OUT_OF_MEMORY:
         require_own_peak(report)
+        is_found = any(each.rule == OUT_OF_MEMORY for each in report.findings)
+        memory = report.hardware and load_hardware(report.hardware).usable_bytes
+        if memory and report.peak and not is_found:
+            require_ceiling_under(memory, report)
     types = [each.type for each in (*report.arguments, *report.results)]
     types += (type for each in report.collectives for type in each.results)
     if (dynamic := first_dynamic(types)) and _spares_small_tensors(str(expectation.rule)):
@@ -136,19 +140,19 @@ def require_settled(tensors: Sequence[Tensor], dimensions: int, report: Report) 
         )
 
 
-def require_whole_range_under(limit: int, report: Report) -> None:
+def require_ceiling_under(limit: int, report: Report) -> None:
     """Raises BadInput if XLA's figure may be over the limit."""
     assert report.peak
     need = Need.of(report.peak)
     if report.peak.unknowns:
         raise BadInput(f"the peak may be higher than its estimate: {report.peak.unknowns[0]}")
-    if need.most > limit:
-        size = need.describe(limit)
-        if need.likely > limit:
-            size = f"from {format_bytes(need.least + need.padding)} to {format_bytes(need.most)}"
+    ceiling = max(need.most, report.peak.ceiling_bytes + need.most_padding)
+    if ceiling > limit:
         raise BadInput(
-            f"a device needs {size}; raise the limit above that, or get XLA's own "
-            'figure with your `backend` and stage "optimized"'
+            f"a device needs about {format_bytes(need.likely)}, but that is an estimate, and XLA "
+            f"may take from {format_bytes(need.least + need.padding)} up to "
+            f"{format_bytes(ceiling)}, which is over {format_bytes(limit)}; allow that much, or "
+            'get XLA\'s own figure with your `backend` and stage "optimized"'
         )
     if report.may_be_unpartitioned:
         raise BadInput(_MAY_BE_UNPARTITIONED)

@@ -72,7 +72,8 @@ class _Origins:
             return self._origin(result, frozenset([None]))
         operands = [self.of(each) for each in op.operands]
         how = op.kind, _attributes(op), result.index, *(each.number for each in operands)
-        return self._origin(how, frozenset().union(*(each.varies_with for each in operands)))
+        varies_with = frozenset(cause for each in operands for cause in each.varies_with)
+        return self._origin(how, varies_with)
 
     def _origin(self, how: Hashable, varies_with: frozenset[Op | None]) -> _Origin:
         return _Origin(self._numbers.setdefault(how, len(self._numbers)), varies_with)

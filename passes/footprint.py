@@ -55,6 +55,8 @@ class MemoryPeak:
     may_be_lower_by: int = 0
     may_be_higher_by: int = 0
     """How far XLA's own figure may be from `bytes`, by the estimate's measured error."""
+    ceiling_bytes: int = 0
+    """The most that the step needs even if XLA fuses nothing. It is 0 beside XLA's own figure."""
     tile_padding_bytes: int = 0
     """What a TPU's tiles add to `bytes`, with the best layouts. It is 0 for other hardware."""
     most_tile_padding_bytes: int = 0

@@ -168,7 +168,7 @@ def test_random_bits_that_may_be_fused_leave_a_limit_on_memory_unchecked():
     function = jax.jit(lambda x: x + jax.random.bits(jax.random.key(0, impl="rbg"), x.shape))
     x = edits.array((1024, 1024), "x", dtype=jnp.float32)
     report = shardcheck.analyze(function, x, backend="cpu")
-    with pytest.raises(shardcheck.BadInput, match="needs from"):
+    with pytest.raises(shardcheck.BadInput, match="may take from"):
         report.expect(max_memory="2 MiB")
     with pytest.raises(AssertionError, match="too much"):
         report.expect(max_memory="512 KiB")
@@ -183,3 +183,36 @@ def test_a_limit_on_memory_allows_for_a_copy_of_what_a_branch_returns():
     # XLA's GPU compiler keeps three arrays of 1 MiB.
     with pytest.raises(shardcheck.BadInput, match="up to"):
         report.expect(max_memory="2900 KiB")
+
+
+@pytest.mark.parametrize(
+    ("step", "shape", "compiled_mib"),
+    [
+        (lambda u: u.at[1:-1].set((u[2:] + u[:-2]) / 2), (8192, 8192), 767),
+        (lambda a: jax.random.gamma(jax.random.key(0), a), (4096, 4096), 1504),
+    ],
+    ids=["stencil", "gamma"],
+)
+def test_a_limit_above_the_estimates_range_and_below_xlas_figure_does_not_pass(
+    step, shape, compiled_mib
+):
+    x = jax.ShapeDtypeStruct(shape, jnp.float32)
+    report = shardcheck.analyze(jax.jit(step, donate_argnums=0), x, backend="cpu")
+    limit = (compiled_mib - 1) << 20
+    assert report.peak.bytes + report.peak.may_be_higher_by < limit
+    with pytest.raises(shardcheck.BadInput, match="that is an estimate"):
+        report.expect(max_memory=limit)
+    report.expect(max_memory=3 * limit)
+
+
+def test_a_step_that_likely_fits_is_no_finding_and_no_proof_that_it_does():
+    def checked(side):
+        x = jax.ShapeDtypeStruct((side, side), jnp.float32)
+        return shardcheck.analyze(jax.jit(lambda x: (x @ x).sum()), x, hardware="v5e")
+
+    checked(16384).expect(rule="out-of-memory", count=0)
+    close = checked(38912)
+    assert not [each for each in close.findings if each.rule == "out-of-memory"]
+    with pytest.raises(shardcheck.BadInput, match=r"which is over 15\.8 GiB"):
+        close.expect(rule="out-of-memory", count=0)
+    checked(53248).expect(rule="out-of-memory", count=1)

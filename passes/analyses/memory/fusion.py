@@ -27,6 +27,7 @@ from .op_kinds import (
     is_short_reduction,
     is_small_vector_product,
     is_view,
+    reads_its_target,
     updated_operands,
     viewed,
 )
@@ -180,7 +181,7 @@ class _Fuser:
         if op.kind in FUSION_ROOTS:
             updated = len(updated_operands(op))
             self._ask(op.operands[:updated], from_memory)
-            self._ask(op.operands[updated:], Demand((kernel,)))
+            self._ask(op.operands[updated:], Demand((kernel,), needs_buffer=reads_its_target(op)))
         elif op.kind == "dot_general":
             self._ask_for_dot(kernel)
         elif op.kind == "convolution":

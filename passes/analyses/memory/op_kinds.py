@@ -34,6 +34,7 @@ LONGEST_ROW = 16384
 
 _WARP = 32
 _SMALL_PRODUCT = 10_000_000
+_MOST_SEARCHED = 64
 _UPDATES = frozenset({"dynamic_update_slice", "scatter", "sort", "all_reduce"})
 
 
@@ -101,6 +102,20 @@ def updated_operands(op: Op) -> dict[int, int]:
     if op.kind == "ragged_all_to_all":
         return {0: 1}
     return op.overwritten_operands if op.kind == "custom_call" else {}
+
+
+def reads_its_target(op: Op) -> bool:
+    """Whether an update is computed from slices of what it overwrites, as a stencil's is."""
+    if op.kind not in ("scatter", "dynamic_update_slice"):
+        return False
+    target, pending = viewed(op.operands[0]), [op.operands[2 if op.kind == "scatter" else 1]]
+    for value in pending:
+        source = viewed(value).op
+        if source and source.kind == "slice" and viewed(source.operands[0]) is target:
+            return True
+        if source and source.kind in ELEMENTWISE and len(pending) < _MOST_SEARCHED:
+            pending += source.operands
+    return False
 
 
 def scratch_types(op: Op) -> list[TensorType]:

@@ -14,6 +14,7 @@ from ..attribution import MOVES, SourcePlace, place_of
 from ..hardware import Hardware
 from .assignment import assign
 from .buffers import Buffer, is_on_host
+from .ceiling import most_temporaries
 from .copies import REARRANGE
 from .curve import bytes_in_use, sampled
 from .fusion import fused_entry
@@ -51,7 +52,11 @@ _known: WeakKeyDictionary[Program, dict[bool, MemoryPeak]] = WeakKeyDictionary()
 def peak_of(program: Program, hardware: Hardware | None = None) -> MemoryPeak | None:
     """The peak on `hardware`, by default an H100; None before partitioning."""
     peak = _within(program, hardware.memory_bytes if hardware else None)
-    if peak is None or (hardware and hardware.pads_to_tiles):
+    if peak is None:
+        return None
+    if peak.is_estimate:
+        peak = replace(peak, ceiling_bytes=max(peak.ceiling_bytes, _range(peak)[-1]))
+    if hardware and hardware.pads_to_tiles:
         return peak
     return replace(peak, tile_padding_bytes=0, most_tile_padding_bytes=0)
 
@@ -123,6 +128,7 @@ def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
         curve=sampled(in_use, timeline.ops, throughout=total - estimated),
         may_be_lower_by=min(estimated, fusible + int((total - fusible) * _MOST_TOO_HIGH)),
         may_be_higher_by=max(higher_by, fused_entry(program).may_store),
+        ceiling_bytes=total - estimated + program.analysis(most_temporaries),
         tile_padding_bytes=padding,
         most_tile_padding_bytes=most_padding,
     )

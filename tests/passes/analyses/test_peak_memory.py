@@ -104,6 +104,14 @@ def test_the_range_covers_a_short_reduction_that_is_broadcast():
     assert found.bytes < MIB and found.may_be_higher_by == 4 * MIB
 
 
+def relaxed(u):
+    return u.at[1:-1, 1:-1].set((u[2:, 1:-1] + u[:-2, 1:-1]) / 2)
+
+
+def test_an_update_from_its_own_neighbours_is_stored_first():
+    assert mebibytes(relaxed, array((8192, 8192)), donate_argnums=0) == 512
+
+
 def test_a_swap_needs_one_copy_at_a_time():
     def swap(a, b):
         return b, a
