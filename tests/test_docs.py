@@ -21,6 +21,7 @@ NOTHING_TO_RUN = {
     for name in ("architecture", "limits", "passes", "performance", "rules", "watch")
 }
 MARKS = {
+    "README.md": [pytest.mark.docs, pytest.mark.slow],
     "docs/fuzz.md": [pytest.mark.docs, pytest.mark.network],
     "docs/tutorial.md": [],
     "docs/models.md": [pytest.mark.docs, pytest.mark.network],

@@ -109,6 +109,7 @@ def test_a_crash_stops_no_other_case_and_loses_no_golden(workers, tmp_path):
     assert goldens(tmp_path) == before | {"new.toml": before["old.toml"]}
 
 
+@pytest.mark.slow
 def test_only_an_update_of_all_cases_removes_orphans(workers, tmp_path):
     results(workers, write_project(tmp_path, case("a"), case("b"), case("gone")), update=True)
     (tmp_path / "golden" / "notes.toml").write_text("mine = true")
@@ -179,6 +180,7 @@ def test_lit_runs_the_cases(workers, tmp_path):
     assert done.returncode == 1
 
 
+@pytest.mark.slow
 def test_an_update_that_is_killed_while_it_writes_leaves_the_old_golden(tmp_path):
     write_project(tmp_path, case("m"))
     assert gate(tmp_path, "--update").returncode == 0

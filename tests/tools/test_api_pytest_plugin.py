@@ -52,6 +52,7 @@ def pytest_in(folder, *options, **variables):
     return re.sub(r" in [\d.]+s.*", "", done.stdout.splitlines()[-1]), done.stdout
 
 
+@pytest.mark.slow
 def test_cases_are_collected_when_asked_for(tmp_path):
     (tmp_path / "shardcheck.toml").write_text(CASES)
     assert pytest_in(tmp_path)[0] == "no tests ran"

@@ -47,6 +47,7 @@ def test_the_json_report():
     assert last["bytes_sent"] == 2 * (4 * 2048 * 3584 * 2) * 3 // 4
 
 
+@pytest.mark.slow
 def test_a_mesh_too_large_to_simulate_is_still_partitioned():
     found = report_json("qwen2.5-7b", "--layers", 1, "--mesh", "data=4096,model=4")
     assert found["devices"] == 16384
@@ -59,6 +60,7 @@ def test_an_early_stage_says_that_it_proves_nothing():
     assert "only hand-written collectives" in found["notes"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -96,6 +98,7 @@ def test_bad_input(words, message):
     assert message in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_imports_neither_jax_nor_mlir(command):
     done = run("shardcheck", command, "--help", env={"PYTHONPROFILEIMPORTTIME": 1})
@@ -103,6 +106,7 @@ def test_help_imports_neither_jax_nor_mlir(command):
     assert not {"jax", "jaxlib"} & {line.split()[-1] for line in done.stderr.splitlines()}
 
 
+@pytest.mark.slow
 def test_rules_are_chosen_by_option_and_in_the_config(tmp_path):
     def status(*options):
         return run("shardcheck", "lint", DUMP, "--min-bytes", 64, *options, cwd=tmp_path).returncode
@@ -128,6 +132,7 @@ class NoGathers(Rule):
 """
 
 
+@pytest.mark.slow
 def test_a_users_rule_from_a_file_is_never_stale_and_one_from_an_entry_point_runs(tmp_path):
     for message in ("first", "second"):
         (tmp_path / "ours.py").write_text(RULE.format(message))

@@ -22,6 +22,7 @@ def git(folder, *words):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("installed_by", ["path", "finder"])
 def test_the_base_has_its_own_editable_packages_and_shares_ignored_data(tmp_path, installed_by):
     project, site = tmp_path / "project", tmp_path / "site"
@@ -49,6 +50,7 @@ def test_an_unknown_revision_is_bad_input(tmp_path):
     assert done.returncode == 2 and "is not a commit" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_golden_is_a_side(tmp_path):
     write_project(tmp_path, case("it"))
     assert run("shardcheck", "gate", "--update", cwd=tmp_path).returncode == 0

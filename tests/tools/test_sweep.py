@@ -28,6 +28,7 @@ def test_what_fits_comes_first_and_refusals_are_explained():
     assert json.loads(best.stdout)["totals"] == found["rows"][0]["totals"]
 
 
+@pytest.mark.slow
 def test_a_close_peak_is_in_doubt_and_batches_rank_by_time_per_sequence():
     model = "qwen1.5-0.5b", "--layers=1", "--mesh=fsdp=4", "--topology=v5e:2x2"
     rows = sweep(*model, "--vary=batch=4,16,80,128", "--seq=2048")["rows"]
@@ -36,6 +37,7 @@ def test_a_close_peak_is_in_doubt_and_batches_rank_by_time_per_sequence():
     assert rows[2]["need"]["likely"] < rows[2]["memory_bytes"] < rows[2]["need"]["most"]
 
 
+@pytest.mark.slow
 def test_every_mesh_of_a_model_gets_the_same_work():
     rows = sweep("qwen2.5-7b", "--layers=1", "--devices=4", "--batch=2", "--hardware=v5e")["rows"]
     assert {row["options"]["mesh"] for row in rows} == {
@@ -58,6 +60,7 @@ def test_the_page_plots_each_row_and_keeps_text_as_text():
     assert page.count("<circle") == 2 and "<script>x" not in page and "&lt;script&gt;x" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "message"),
     [

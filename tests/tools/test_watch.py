@@ -279,6 +279,7 @@ def result(printed):
     return json.loads(line)["collectives"][0]["results"][0]
 
 
+@pytest.mark.slow
 def test_each_edit_is_reported_and_an_error_does_not_end_it(project):
     sizes, data = project.folder / "sizes.py", project.folder / "factor.txt"
     sizes.write_text("WIDTH = 1"), data.write_text("1")

@@ -43,6 +43,7 @@ def test_a_checkpoint_passes_and_saves_its_outputs(tmp_path):
     assert np.load(tmp_path / "out.npz")["result"].shape == (2, 16, 40)
 
 
+@pytest.mark.slow
 def test_a_prompt_is_continued_as_transformers_would(tmp_path):
     folder = shutil.copytree(
         TESTS / "lowering" / "models" / "checkpoints" / "mistral", tmp_path / "model"
@@ -58,6 +59,7 @@ def test_a_prompt_is_continued_as_transformers_would(tmp_path):
     assert json.loads(done.stdout)["tokens"] == expected["greedy"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -43,7 +43,8 @@ def test_megablox_says_what_the_cpu_cannot_run():
     assert re.search("interpret mode.*cannot run ragged_all_to_all", " ".join(verdict.notes))
 
 
-@pytest.mark.parametrize("dtype", ["f32", pytest.param("bf16", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
 def test_a_plan_that_drops_a_sum_fails(monkeypatch, dtype):
     options = {"mesh": "seq=2", "plan": "manual", "mode": "decode", "dtype": dtype}
     assert verify(CHECKPOINTS / "llama", **options).passed

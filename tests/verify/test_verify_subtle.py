@@ -18,6 +18,7 @@ def verify(name, reference=None, programs=PROGRAMS, **options):
     return verify_function(Function(f"{programs}:{name}", QUICK, "."), options)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", subtle_programs.CASES)
 def test_only_the_right_form_passes(name):
     right = verify(f"{name}__right", f"{name}__reference")
@@ -56,6 +57,7 @@ def replaced_by(text, folder):
     return "--check-meaning", f"-exec=sed -n '1r {folder / 'new.mlir'}'"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "before", "right", "wrong"),
     [

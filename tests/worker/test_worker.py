@@ -123,6 +123,7 @@ def test_an_abort_is_a_result_with_its_message(workers, program):
     assert report(workers, **program()).collectives
 
 
+@pytest.mark.slow
 def test_a_time_out_leaves_no_process(program, tmp_path, workers):
     assert report(workers, **program()).collectives  # So that the time is not spent on starting.
     with pytest.raises(CompilerFailure, match="timed out after 3 s"):

@@ -66,6 +66,7 @@ def is_running(process):
         return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [2, 5])
 def test_a_package_is_imported_twice_and_no_case_sees_another(gate, jobs):
     assert gate(jobs=jobs) == ("6 passed", 2)
