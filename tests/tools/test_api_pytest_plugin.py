@@ -3,6 +3,7 @@ import re
 import shutil
 import sys
 
+import pytest
 from harness import PROGRAMS, report, run
 
 CASES = f"""
