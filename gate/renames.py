@@ -28,7 +28,7 @@ class Names:
     has_tests: bool = True
     """False if the sides describe their branches and loops in ways that cannot be compared."""
     has_draws: bool = True
-    """False if one side does not count the random numbers in its tests."""
+    """False if one side does not name the random draws of its tests."""
 
     def place(self, text: str) -> str:
         """Translates a text that names branches and loops."""

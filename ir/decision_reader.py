@@ -10,7 +10,7 @@ from ..support.names import dotted
 from . import formulas, idioms, schedules
 from .deciding_constants import SAME_NUMBER, constant_of, is_integer
 from .device_values import COMPARISONS
-from .draws import describe_draws
+from .draws import Draws
 from .formulas import NEGATED, TRIP, Residue, Sum, Term, Test, as_operand
 from .graph import Op, Value
 from .idioms import UNCHANGED
@@ -39,11 +39,9 @@ def describe_decision(program: Program, op: Op, branch: int) -> str:
     reader = _Reader(program)
     text = str(reader.test_of(op, branch))
     if reader.random_bits:
-        # A key that is shared with a test further out changes the odds too.
-        for body in program.loops.frequency(op).deciders:
-            if owner := body.owner:
-                reader.test_of(owner, owner.bodies.index(body))
-        text += formulas.BEFORE_DRAWS + reader.draws()
+        draws = Draws(program, reader.random_bits)
+        named = _Reader(program, draws=draws.names).test_of(op, branch)
+        text += formulas.of_draws(f"{named} {draws.digest}", draws.arguments)
     return formulas.with_names(text, [dotted(port.name) for port in program.arguments])
 
 
@@ -54,6 +52,9 @@ class _Reader:
     """The carried values whose updates are being read, and for a flag whether it starts false."""
     depth: int = 0
     random_bits: set[Value] = field(default_factory=set[Value])
+    """Those that it has come to."""
+    draws: dict[Value, str] = field(default_factory=dict[Value, str])
+    """The names to write for random bits, in the place of `...`."""
     _numbers: dict[Value, Sum] = field(default_factory=dict[Value, Sum])
     _tests: dict[tuple[Value, bool], Test] = field(default_factory=dict[tuple[Value, bool], Test])
 
@@ -61,9 +62,6 @@ class _Reader:
         if op.kind == "while":
             return self.test(op.bodies[0].results[0], True)
         return self._test_of_branch(op, branch)
-
-    def draws(self) -> str:
-        return describe_draws(self.program, self.random_bits, self._constant)
 
     def _test_of_branch(self, case: Op, branch: int) -> Test:
         index, last = trace_back(case.operands[0], UNCHANGED), len(case.bodies) - 1
@@ -216,6 +214,8 @@ class _Reader:
                 return _term(value, f"{value.type.dtype}({self.number(source)})")
             if source.type.dtype[0] in "sup" or not is_integer(value):
                 return self.number(source)
+        if value in self.draws:
+            return _term(value, self.draws[value])
         if self.depth > _DEEPEST or self._is_data(value):
             if idioms.is_random(value, self._constant):
                 self.random_bits.add(value)
@@ -350,7 +350,8 @@ class _Reader:
         """Whether it is a model's large tensor of real numbers, complex numbers, or random bits."""
         kind = value.type.dtype[0]
         if kind in "sup":
-            return idioms.is_random(value, self._constant)
+            is_named = trace_back(value, UNCHANGED) in self.draws
+            return not is_named and idioms.is_random(value, self._constant)
         is_large = value.type.elements > _LARGEST_SETTING
         return kind == "c" or (is_large and not self._is_schedule(value))
 
@@ -375,7 +376,8 @@ class _Reader:
     def _updating(self, loop: Op, index: int, sense: bool) -> "_Reader":
         """Values that feed each other multiply the readings, so each goes less deep."""
         updating = self.updating | {(loop, index): sense}
-        return _Reader(self.program, updating, self.depth + _DEEPEST // 6, self.random_bits)
+        depth = self.depth + _DEEPEST // 6
+        return _Reader(self.program, updating, depth, self.random_bits, self.draws)
 
     def _name(self, value: Value) -> str:
         source = trace_back(value, UNCHANGED | {"convert"})

@@ -19,7 +19,7 @@ TRIP = "trip"
 DIGESTED = "formula_"
 """Starts the name of a long formula."""
 BEFORE_DRAWS = "; "
-"""Stands between a test and the count of its random numbers."""
+"""Stands between a test and the name of its random draws."""
 NEGATED = {"EQ": "NE", "NE": "EQ", "LT": "GE", "GE": "LT", "LE": "GT", "GT": "LE"}
 _SYMBOLS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
 _NEUTRAL = {"and": "true", "or": "false"}
@@ -50,9 +50,18 @@ def compact(text: str) -> str:
     """Writes a long formula as a function of its arguments, which is named by a digest."""
     if len(text) <= _LONGEST:
         return text
+    return DIGESTED + _as_call(text)
+
+
+def of_draws(description: str, arguments: Sequence[int]) -> str:
+    """Names a test's random draws, as in `; draws_17c2f271(key, step)`."""
+    return f"{BEFORE_DRAWS}draws_{_as_call(' '.join([*map(argument, arguments), description]))}"
+
+
+def _as_call(text: str) -> str:
     used = list(dict.fromkeys(_ARGUMENT.findall(text)))
     body = _ARGUMENT.sub(lambda match: f"${used.index(match[0])}", text)
-    return f"{DIGESTED}{digest(body)}({', '.join(used)})"
+    return f"{digest(body)}({', '.join(used)})"
 
 
 def as_operand(formula: object) -> str:

@@ -1,6 +1,6 @@
 """Recognises the ops that JAX writes for one operator, such as `%`, an index or a random draw."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .deciding_constants import SAME_NUMBER, is_integer
@@ -88,29 +88,17 @@ def _parts_of_select(value: Value) -> list[Value]:
 
 def is_random(value: Value, constant_of: ConstantOf) -> bool:
     """Whether it is random bits. Threefry may be inlined with no name, but has its constant."""
-    return is_integer(value) and any(
-        (each.op and (each.op.kind == "rng_bit_generator" or "threefry" in each.op.location.name))
-        or constant_of(each) == _THREEFRY_PARITY
-        for each in _mixed_into(value)
-    )
-
-
-def key_of(bits: Value, constant_of: ConstantOf) -> Value | None:
-    """A value that only the key of random bits decides. Threefry joins its words in a parity."""
-    for op in (each.op for each in _mixed_into(bits) if each.op):
-        is_parity = op.kind == "xor" and constant_of(op.operands[1]) == _THREEFRY_PARITY
-        if is_parity or op.kind == "rng_bit_generator":
-            return op.operands[0]
-    return None
-
-
-def _mixed_into(value: Value) -> Iterator[Value]:
-    """Yields `value` and the bits that were mixed to make it, nearest first."""
+    if not is_integer(value):
+        return False
     pending, seen = [value], {value}
     for each in pending:
-        yield each
+        op = each.op
+        if op and (op.kind == "rng_bit_generator" or "threefry" in op.location.name):
+            return True
+        if constant_of(each) == _THREEFRY_PARITY:
+            return True
         if each.type.dtype[0] == "u" and len(pending) < MOST_VALUES:
-            op = each.op
             earlier = op.operands if op and op.kind in _MIXING else sources(each)
             pending += (source for source in earlier if source not in seen)
             seen.update(earlier)
+    return False

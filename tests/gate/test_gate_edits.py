@@ -71,8 +71,7 @@ def test_the_gate_and_diff_fail_faults_alone(name, tmp_path):
         ("higher_limit_of_a_while", "1 x while(if sum(...) > 0 and trip < 1000)"),
         ("other_branch", "branch 0"),
         ("branch_taken_more_often", "1 x branch 1(if step % 2 == 0)"),
-        ("two_draws_share_a_key", "< 0.5; draws(1))"),
-        ("draw_no_longer_changes", "; fixed_draws(1))"),
+        ("two_draws_share_a_key", "< 0.5; draws_"),
         ("tighter_tolerance", "1 x while(if max(...) > 1e-09)"),
         ("more_trips_of_a_matmul", "while(if trip < 2 * n) -> while(if trip < 100 * n)"),
         ("matmul_in_the_cheaper_branch", "matmul work in branch(if n != 0)"),
@@ -277,7 +276,7 @@ def test_a_golden_of_format_3_is_compared_without_draws_until_an_update(tmp_path
     golden = FactsGolden(Path(shutil.copy(FORMAT_3 / f"{name}.toml", tmp_path)))
     seen, edited = (Observation(analysed(name, is_edited)) for is_edited in (False, True))
     outcome = golden.check(seen)
-    assert not outcome.problem and "would add the number of random draws" in outcome.notes[0]
+    assert not outcome.problem and "would add the keys of random draws" in outcome.notes[0]
     assert not golden.check(edited).problem
     assert golden.check(Observation(analysed("draw_no_longer_changes"))).problem
     golden.update([seen])

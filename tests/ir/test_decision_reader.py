@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.random import split
+from jax.random import fold_in, split
 
 from shardcheck.gate.decisions import conditions_in
 from shardcheck.ir.decision_reader import describe_decision
@@ -83,57 +83,88 @@ def test_a_choice_between_truth_values_is_logic(choose, plain, branch):
 @pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
 def test_random_bits_are_data_and_their_odds_are_not(impl):
     def text(draw):
-        return described(branching(lambda n, k, x: draw(jax.random.key(n, impl=impl))))
+        test = branching(lambda n, k, x: draw(jax.random.key(n, impl=impl)))
+        return described(test).partition("; ")[0]
 
     tenth = text(lambda key: jax.random.bernoulli(key, 0.1))
-    assert tenth == "max(... - 1, 0) < 0.1; draws(1)"
+    assert tenth == "max(... - 1, 0) < 0.1"
     assert text(lambda key: jax.random.uniform(jax.random.fold_in(key, 3)) < 0.1) == tenth
-    assert text(lambda key: jax.random.bits(key) % 10 == 0) == "... % 10 == 0; draws(1)"
+    assert text(lambda key: jax.random.bits(key) % 10 == 0) == "... % 10 == 0"
 
 
-def coin(key, shape=()):
-    return jax.random.bernoulli(key, 0.5, shape)
+def coin(key, odds=0.5, shape=()):
+    return jax.random.bernoulli(key, odds, shape)
 
 
 def flipping(key_on_trip):
-    def step(key, other, x):
-        return lax.fori_loop(
-            0, 9, lambda i, x: lax.cond(coin(key_on_trip(key, i)), jnp.sin, jnp.cos, x), x
-        )
+    def step(a, b, x):
+        def trip(i, x):
+            return lax.cond(coin(key_on_trip(a, i)), jnp.sin, jnp.cos, x)
+
+        return lax.fori_loop(0, 8, trip, x)
 
     return step
 
 
-def nested(outer, inner, x):
-    return lax.cond(coin(outer), lambda x: lax.cond(coin(inner), jnp.sin, jnp.cos, x), jnp.cos, x)
+def until_heads(next_key):
+    def step(a, b, x):
+        return lax.while_loop(lambda s: coin(s[0]), lambda s: (next_key(a, s[0]), -s[1]), (a, x))
+
+    def then_a_branch(a, b, x):
+        return lax.cond(coin(step(a, b, x)[0]), jnp.sin, jnp.cos, x)
+
+    return then_a_branch
 
 
 @pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
-@pytest.mark.parametrize(
-    ("step", "draws"),
-    [
-        (branching(lambda a, b, x: coin(a) & coin(b)), "draws(2)"),
-        (branching(lambda a, b, x: coin(a) & coin(a)), "draws(1)"),
-        (branching(lambda a, b, x: coin(split(a)[0]) & coin(split(a)[1])), "draws(2)"),
-        (branching(lambda a, b, x: coin(split(a)[1]) & coin(split(a)[1])), "draws(1)"),
-        (branching(lambda a, b, x: coin(a) & coin(b, (4,)).any()), "draws(5)"),
-        (branching(lambda a, b, x: coin(a) & coin(a, (4,)).any()), "draws(4)"),
-        (branching(lambda a, b, x: ((x > 0) & coin(a, x.shape)).sum() > 3), "draws(128)"),
-        (branching(lambda a, b, x: ((x > 0) & coin(a)).sum() > 3), "draws(1)"),
-        (branching(lambda a, b, x: coin(jax.random.key(0))), "fixed_draws(1)"),
-        (branching(lambda a, b, x: (x * coin(a, x.shape)).sum() > 3), ""),
-        (flipping(jax.random.fold_in), "draws_per_trip(1)"),
-        (flipping(lambda key, i: split(key, 9)[i]), "draws_per_trip(1)"),
-        (flipping(lambda key, i: key), "draws(1)"),
-        (nested, "draws(2)"),
-        (lambda a, b, x: nested(a, a, x), "draws(1)"),
-    ],
-)
-def test_the_random_numbers_of_a_test_are_counted_by_key(step, draws, impl):
-    def seeded(n, k, x):
-        return step(jax.random.key(n, impl=impl), jax.random.key(k, impl=impl), x)
+def test_draws_that_are_made_in_other_ways_are_told_apart(impl):
+    def text(step):
+        def seeded(n, k, x):
+            return step(jax.random.key(n, impl=impl), jax.random.key(k, impl=impl), x)
 
-    assert described(seeded).partition("; ")[2] == draws
+        return described(seeded)
+
+    tests = [
+        lambda a, b, x: coin(a) & coin(b),
+        lambda a, b, x: coin(a) & coin(a),
+        lambda a, b, x: coin(split(a)[0]) & coin(split(a)[1]),
+        lambda a, b, x: coin(split(a)[1]) & coin(split(a)[1]),
+        lambda a, b, x: (coin(a) & coin(a, 0.7)) | coin(b),
+        lambda a, b, x: (coin(a) & coin(b, 0.7)) | coin(b),
+        lambda a, b, x: ((x > 0) & coin(a, shape=x.shape)).sum() > 3,
+        lambda a, b, x: ((x > 0) & coin(a)).sum() > 3,
+        lambda a, b, x: coin(jax.random.key(0)),
+        lambda a, b, x: coin(jax.random.key(1)),
+    ]
+    steps = [
+        *map(branching, tests),
+        flipping(fold_in),
+        flipping(lambda key, i: fold_in(key, i // 8)),
+        flipping(lambda key, i: split(key, 8)[i]),
+        flipping(lambda key, i: jnp.broadcast_to(key, (8,))[i]),
+        flipping(lambda key, i: key),
+        until_heads(lambda first, last: split(last)[0]),
+        until_heads(lambda first, last: split(first)[0]),
+    ]
+    assert len(set(map(text, steps))) == len(steps)
+
+
+def test_a_key_may_be_computed_once_or_twice():
+    def once(n, k, x):
+        first, second = split(jax.random.key(n))
+        return coin(first) & coin(second, 0.1)
+
+    def twice(n, k, x):
+        return coin(split(jax.random.key(n))[1], 0.1) & coin(split(jax.random.key(n))[0])
+
+    assert described(branching(once)) == described(branching(twice))
+
+
+def test_dropout_in_a_models_data_is_no_draw_of_the_test():
+    def is_large(n, k, x):
+        return (x * coin(jax.random.key(n), shape=x.shape)).sum() > 3
+
+    assert described(branching(is_large)) == "sum(...) > 3"
 
 
 @pytest.mark.parametrize(
@@ -153,7 +184,7 @@ def test_what_is_done_to_random_numbers_sets_the_odds(draw):
         def test(n, k, x):
             return draw(jax.random.fold_in(jax.random.key(n), salt), size)
 
-        return described(branching(test))
+        return described(branching(test)).partition("; ")[0]
 
     assert text(3) == text(3, salt=1) != text(100)
 

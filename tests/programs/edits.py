@@ -455,8 +455,12 @@ def draw_no_longer_changes(edited):
 
 
 @harmless
-def draws_take_other_keys(edited):
-    return synchronising(lambda step: coin(step) & coin(step + (7 if edited else 1)))
+def random_test_respelled(edited):
+    def is_due(step):
+        draw = jax.random.uniform(jax.random.key(step))
+        return (step > 9) & ~(draw >= 0.5) if edited else (draw < 0.5) & (step >= 10)
+
+    return synchronising(is_due)
 
 
 @fault
