@@ -164,6 +164,8 @@ def _check_tensors(expectation: Expectation, report: Report) -> Problem | None:
     elif not complaints and report.stage in ("propagated", "explicit"):
         # At the other stages, the bytes of an unsettled sharding are exact or an upper bound.
         uncheckable.require_settled(found, 0, report)
+    if not complaints:
+        uncheckable.require_all_arguments(expectation, report)
     return _problem(complaints, Selection(tensors=found))
 
 

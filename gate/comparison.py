@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import permutations
 
 from msgspec import structs
 
@@ -192,7 +193,7 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
         return {key: _estimate(was[key], now[key], margin, least) for key in [*was, *now]}
 
     conditional = by_place("conditional_flops", _LEAST_FLOPS)
-    by_precision = by_place("flops_by_precision", _LEAST_FLOPS)
+    by_precision = _with_moves_marked(by_place("flops_by_precision", _LEAST_FLOPS))
     kernels = by_place("kernel_elements", _LEAST_ELEMENTS)
     trips = by_place("loop_trips", _LEAST_TRIPS)
     tables = conditional, by_precision, kernels, trips
@@ -225,6 +226,21 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
         has_host_transfers=any(_host_transfers(side, lacking) for side in (before, after)),
         changed_tests=tuple(tests.items()),
     )
+
+
+def _with_moves_marked(flops: dict[str, Estimate]) -> dict[str, Estimate]:
+    """Work that moves to another type or precision has no margin, however small its share."""
+
+    def gain(key: str) -> float:
+        return (flops[key].after or 0) - (flops[key].before or 0)
+
+    marked = dict(flops)
+    for fell, rose in permutations(flops, 2):
+        is_same_place = fell.partition(" in ")[2] == rose.partition(" in ")[2]
+        if is_same_place and min(-gain(fell), gain(rose)) > _LEAST_FLOPS:
+            marked[fell] = replace(flops[fell], has_shrunk=True)
+            marked[rose] = replace(flops[rose], has_grown=True)
+    return marked
 
 
 def _exact(summary: Summary) -> Hashable:

@@ -32,7 +32,10 @@ _ADDED = {
         BRANCH_TESTS: "the tests of branches and loops",
         SCOPES_OF_SLICES: "the inner scopes of gathers in scans",
     },
-    4: {DRAWS: "the keys of random draws in the tests of branches and loops"},
+    4: {
+        DRAWS: "the keys of random draws in the tests of branches and loops",
+        "pieces": "which elements a permute of several slices sends",
+    },
 }
 # format1.py migrates these, since format 1 also wrote other facts differently.
 _ADDED_IN_2 = (

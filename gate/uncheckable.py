@@ -8,6 +8,7 @@ from ..passes.analyses.hardware import load_hardware
 from ..passes.opaque_kernel import needs_vouching
 from ..passes.report import Report, Tensor
 from ..support.errors import BadInput
+from ..support.names import dotted, matches
 from ..support.text import plural, some_of
 from ..support.units import format_bytes
 from . import selectors
@@ -15,6 +16,7 @@ from .expectation import Expectation
 
 UNKNOWN_COLLECTIVE = "unknown-collective"
 OUT_OF_MEMORY = "out-of-memory"
+_NAMES_SHOWN = 3
 _RULES_ABOUT_COLLECTIVES = (
     "accumulated-all-reduce",
     "argument-gathered",
@@ -125,6 +127,16 @@ def require_one_meaning(expectation: Expectation, report: Report) -> None:
             f"the all_reduce at {fused[0].source or 'an unknown line'} runs as a reduce_scatter; "
             'write runs_as = "reduce_scatter" in the place of `kind` to count it, '
             "or beside `kind` to leave it out"
+        )
+
+
+def require_all_arguments(expectation: Expectation, report: Report) -> None:
+    """Raises BadInput if a claim about arguments also names some that the program lacks."""
+    glob = expectation.argument or ""
+    if unused := [dotted(name) for name in report.unused_arguments if matches(name, glob)]:
+        raise BadInput(
+            f"the function does not use {some_of(unused, _NAMES_SHOWN)}, so JAX dropped what the "
+            "claim needs; narrow the glob, or give jax.jit keep_unused=True"
         )
 
 

@@ -60,6 +60,8 @@ class Facts:
     may_have_dot_algorithms: bool = True
     constant_arguments: tuple[str, ...] = ()
     """The first arguments, which the function closed over: their names in formulas."""
+    unused_arguments: tuple[str, ...] = ()
+    """The names of the arguments that JAX dropped, since the function does not use them."""
     stacked_partial_sums: tuple[str, ...] = ()
     """The unreduced arguments and results that JAX lowered with a leading dimension."""
     follows_dropped_priorities: tuple[str, ...] = ()

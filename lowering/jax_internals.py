@@ -180,6 +180,14 @@ def closed_over(lowered: Any) -> Sequence[Any]:
     return getattr(lowered._lowering, "const_args", ())
 
 
+def unused_arguments(lowered: Any) -> tuple[str, ...]:
+    known = lowered._lowering.compile_args
+    given = known.get("all_args_info")
+    names: Sequence[str] = (given and given.debug_info.arg_names) or ()
+    kept = known["kept_var_idx"]
+    return tuple(name for place, name in enumerate(names) if name and place not in kept)
+
+
 def users_mesh(lowered: Any) -> Mesh | None:
     """The mesh that most shardings name. GSPMD's IR keeps no axis names."""
     known = lowered._lowering.compile_args

@@ -41,6 +41,7 @@ def from_lowered(lowered: Any, options: CompileOptions | None = None) -> Module:
         has_shard_map=any(mark in code for mark in _MANUAL_MARKS),
         may_have_dot_algorithms=b"algorithm" in code,
         constant_arguments=tuple(table_names(lowered)),
+        unused_arguments=jax_internals.unused_arguments(lowered),
         has_placements=any(mark.encode() in code for mark in (PLACEMENT_CALL, COMPUTE_ATTRIBUTE)),
         stacked_partial_sums=tuple(stacked_partial_sums(lowered, symbols)),
         xla_options=tuple(each for each in xla_options if each not in unused),

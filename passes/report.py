@@ -70,6 +70,8 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Empty if each group is the devices along its axes, in the mesh's order."""
     offset: int = 0
     """For a permute of a slice, such as a halo, the elements that lie before the slice's first."""
+    pieces: str = ""
+    """For a permute of several slices, or of elements that are picked otherwise, where they lie."""
     attributes: str = ""
     """For an unknown collective, a digest of its attributes and its kernel. For an all-to-all in
     a back end's final module, the dimensions that it was written with."""
@@ -289,6 +291,8 @@ class Report:
     """Those that the program gives to `jax.jit`, as K=V."""
     unsettled_shardings: dict[str, str] = field(default_factory=dict[str, str])
     """The arguments and results whose `sharding` proves nothing, each with the reason."""
+    unused_arguments: tuple[str, ...] = ()
+    """The names of those that `jax.jit` dropped, whose shardings are not known."""
     no_backward_pass: str | None = None
     """With `scopes`, why no op is known to be in a backward pass, if none is."""
     opaque_kernels: tuple[OpaqueKernel, ...] = ()

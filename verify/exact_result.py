@@ -69,6 +69,33 @@ def check_expected_is_exact(
     )
 
 
+def beside_rounded(
+    subject: ComparedProgram,
+    trial: Trial,
+    against: str,
+    precisions: Sequence[Precision | None],
+    vouched_for: Collection[int],
+) -> Conclusion | None:
+    """Judges, on unusual inputs, the outputs that a reference rounds to 16 bits at its end."""
+    differences = doubtful_differences(trial, precisions, vouched_for)
+    rounded = {at: differences[at] for at in rounded_places(trial, differences)}
+    try:
+        check_expected_is_exact(subject, trial, f"{against} on {trial.draw.extreme}", rounded)
+    except Inconclusive:
+        judged = [each if at in rounded else None for at, each in enumerate(precisions)]
+        as_written = Experiment(
+            _as_given(trial),
+            lambda _variant, _inputs: trial.results,
+            judged,
+            against,
+            is_second_opinion=True,
+        )
+        if (verdict := as_written.conclude(trial.draw.seed).verdict).passed:
+            raise
+        return Conclusion(verdict, trial)
+    return None
+
+
 def check_no_choice_flipped(subject: ComparedProgram, failed: Conclusion, against: str) -> None:
     """Refuses to fail a program that is right in float64, and whose rounding can flip a choice."""
     failure, everywhere = failed.verdict.failure, range(len(subject.names))
@@ -119,11 +146,14 @@ def _against_exact(
         return Precision(tolerance, SINGLE, is_stated=True)
 
     precisions = [precision(at) if at in places else None for at in range(len(outputs))]
-    seeding = Seeding([Argument(each.shape, each.dtype, given=each) for each in trial.inputs], 1)
-    experiment = Experiment(seeding, run, precisions, against, is_second_opinion=True)
+    experiment = Experiment(_as_given(trial), run, precisions, against, is_second_opinion=True)
     long = (at for at in places if expected[at].size >= FEWEST_TO_FIT)
     constants = adjustable({each for at in long for each in subject.paths[at].constants}, ())
     return conclude_with_fitted_constants(experiment, constants, trial.draw.seed).verdict
+
+
+def _as_given(trial: Trial) -> Seeding:
+    return Seeding([Argument(each.shape, each.dtype, given=each) for each in trial.inputs], 1)
 
 
 def _error(got: Host, wanted: Host, trial: Trial) -> float:

@@ -24,6 +24,7 @@ from ..support.user_code import users_code
 from .divergence import explained
 from .dtypes import Host, is_float
 from .exact_result import (
+    beside_rounded,
     check_expected_is_exact,
     check_no_choice_flipped,
     doubtful_differences,
@@ -242,7 +243,7 @@ class _Verification:
             )
             proved.update(places if is_close else ())
             self._compared_in_double = len(places)
-            failure = failure or self._on_unusual_inputs(trial, smooth)
+            failure = failure or self._on_unusual_inputs(trial, smooth, precisions)
             failure = failure or growing_rounding(subject, trial, against, sorted(places))
         if not failure:
             # What is only handed on, as frozen weights are, has no change to show.
@@ -254,7 +255,9 @@ class _Verification:
             failure = growing_rounding(subject, trial, against, list(differences))
         return failure
 
-    def _on_unusual_inputs(self, first: Trial, smooth: frozenset[int]) -> Conclusion | None:
+    def _on_unusual_inputs(
+        self, first: Trial, smooth: frozenset[int], precisions: Sequence[Precision | None]
+    ) -> Conclusion | None:
         """Compares with a NumPy reference where an epsilon, a limit or padding matters."""
         subject, reference = self._subject, self._called_on_host
         for extreme in extremes_in_double(self._extremes(), subject):
@@ -276,6 +279,10 @@ class _Verification:
                     "precision. That may be a small fault, such as another epsilon; a reference "
                     "that JAX can trace would tell. To accept it, give --tolerance"
                 )
+            if extreme.gain < 1:
+                failure = beside_rounded(subject, trial, self._against, precisions, found.compared)
+                if failure:
+                    return failure
         return None
 
     def _called(self, inputs: Sequence[Host]) -> list[Host]:

@@ -20,7 +20,7 @@ from .precision import Precision
 from .running import ComparedProgram
 from .traces import Trace
 from .trials import Conclusion, Trial
-from .wide.extra_rounding import growing_roundings, loss_by
+from .wide.extra_rounding import growing_roundings, loss_by, rounded_statistics
 from .wide.loops import open_loops
 from .wide.narrowing import rounds_more, rounds_value
 from .wide.saturation import SATURATE
@@ -85,11 +85,12 @@ def check_updates_show(
 def growing_rounding(
     subject: ComparedProgram, trial: Trial, against: str, places: Sequence[int]
 ) -> Conclusion | None:
-    """Fails a 16-bit accumulator or angle, in outputs that the reference is known not to round."""
+    """Fails a 16-bit accumulator, angle or statistic, in outputs that the reference keeps wide."""
     if all(subject.paths[place].rounding < HALF for place in places):
         return None
     trace = Trace(subject.computation(places))
-    extra = loss_by(growing_roundings(trace), trace, Variant(), trial.inputs)
+    suspects = [*growing_roundings(trace), *rounded_statistics(trace)]
+    extra = loss_by(suspects, trace, Variant(), trial.inputs)
     if extra is None:
         return None
     return Conclusion(rounds_value(subject.names[places[extra.place]], extra, against), trial)

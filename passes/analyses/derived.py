@@ -22,6 +22,7 @@ _SUMS = ("all_reduce", "reduce_scatter")
 # The other two can place a device's part among zeros, so that a sum gathers the parts.
 _KEEP_PARTIAL_SUMS = LAYOUT - {"pad", "broadcast_in_dim"}
 _FIXED_SEARCH_DEPTH = 32
+_MOST_SEARCHED = 1000
 _MUCH_SMALLER = 4
 _LONGEST_CODE = 32
 """The most elements that one code stands for. An embedding's rows are longer."""
@@ -82,7 +83,7 @@ class DerivedArguments(CarriedArguments):
     def _made_from(self, value: Value) -> Sequence[Value]:
         operands = self._kept_operands(value)
         origin = self._origins.of(value) if self._from_origins else None
-        if origin and origin.type.elements <= _MUCH_SMALLER * value.type.elements:
+        if origin and origin.type.elements <= _most_elements_in(value):
             return [*operands, origin]
         return operands
 
@@ -115,7 +116,7 @@ class DerivedArguments(CarriedArguments):
             case "gather":
                 if _decodes(op):
                     carried = [*carried, op.operands[1]]
-                is_a_slice = _takes_columns(op) or self._is_fixed(op.operands[1])
+                is_a_slice = _takes_columns(op) or _is_counted_out(op.operands[1])
                 return [*carried, op.operands[0]] if is_a_slice else carried
             case "reduce":
                 stack = op.operands[value.index]
@@ -170,6 +171,25 @@ class DerivedArguments(CarriedArguments):
         if value not in self._fixed:
             self._fixed[value] = all(self._is_fixed(each, depth + 1) for each in op.operands)
         return self._fixed[value]
+
+
+def _most_elements_in(value: Value) -> int:
+    """The size of the largest weight that `value` may still be. Integers may pack it in bits."""
+    type = value.type
+    is_packed = type.dtype[0] in "su" and sum(size != 1 for size in type.shape) > 1
+    return type.elements * max(_MUCH_SMALLER, type.bits if is_packed else 1)
+
+
+def _is_counted_out(indices: Value) -> bool:
+    """Whether they are made of constants and loop counters, as a scan's blocks of rows are."""
+    pending, seen = [indices], {indices}
+    for value in pending:
+        earlier = sources(value) or (value.op.operands if value.op else None)
+        if earlier is None or len(pending) > _MOST_SEARCHED:
+            return False
+        pending += (each for each in earlier if each not in seen)
+        seen.update(earlier)
+    return True
 
 
 def _finishes_reduction(op: Op, operand: Value) -> bool:

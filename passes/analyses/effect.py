@@ -3,26 +3,27 @@
 from functools import lru_cache
 
 from ...ir.collective import Collective
-from ...ir.graph import Op, Value
+from ...ir.graph import Op
 from ...ir.groups import Groups, axes_of_runs, find_runs, groups_along
 from ...ir.mesh import Axis, Mesh, size_of
-from ...ir.walks import COPIES, ELEMENTWISE, trace_back, uses
+from ...ir.walks import COPIES, uses
 from ...support.text import shortened
 from ..report import Effect
+from .sent_elements import describe_pieces, offset_of
 from .traffic import Traffic
 
 _REDUCING = ("all_reduce", "reduce_scatter")
 # Back ends wrap a reducer in these when they widen its type.
 _NOT_ARITHMETIC = ("convert", "copy", "bitcast")
 _KEEP_ORDER = COPIES | {"reshape", "bitcast"}
-_SAME_ELEMENTS = _KEEP_ORDER | {"convert", "transpose"}
 _ON_BOOLEANS = {"maximum": "or", "add": "or", "minimum": "and", "multiply": "and"}
 
 
 def effect_of(collective: Collective, traffic: Traffic) -> Effect:
     mesh, axes, groups = collective.mesh, collective.axes, collective.groups
     if collective.kind == "collective_permute":
-        return Effect(pairs=_describe_pairs(mesh, axes, groups), offset=_offset(collective))
+        sent, pairs = collective.op.operands[0], _describe_pairs(mesh, axes, groups)
+        return Effect(pairs=pairs, offset=offset_of(sent), pieces=describe_pieces(sent))
     if traffic.runs_as == "all_reduce":
         # Every member gets the same total, in whatever order they are listed.
         groups = _in_mesh_order(mesh, axes, groups)
@@ -32,35 +33,6 @@ def effect_of(collective: Collective, traffic: Traffic) -> Effect:
         groups=_describe_groups(mesh, axes, groups),
         attributes=_exchange_as_lowered(collective),
     )
-
-
-def _offset(permute: Collective) -> int:
-    """Where the slice that a permute sends starts, in elements; 0 if it sends no static slice.
-
-    It tells a halo's two edges apart, which have one shape.
-    """
-    op = _before_local_work(permute.op.operands[0]).op
-    if op is None or op.kind != "slice":
-        return 0
-    offset = 0
-    for start, size in zip(op.slice_starts, op.operands[0].type.shape, strict=False):
-        offset = offset * (size or 1) + start
-    return offset
-
-
-def _before_local_work(value: Value) -> Value:
-    """Follows `value` back through reshapes, casts and arithmetic with scalars."""
-    while (op := (value := trace_back(value, _SAME_ELEMENTS)).op) and op.kind in ELEMENTWISE:
-        tensors = {each for each in op.operands if not _is_broadcast_scalar(each)}
-        if len(tensors) != 1:
-            break
-        (value,) = tensors
-    return value
-
-
-def _is_broadcast_scalar(value: Value) -> bool:
-    source = trace_back(value, _SAME_ELEMENTS | {"broadcast_in_dim"})
-    return not source.type.shape or (source.op is not None and source.op.kind == "constant")
 
 
 def _reduction(op: Op) -> str:

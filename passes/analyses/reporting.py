@@ -117,6 +117,7 @@ def build_report(module: Module, options: CheckOptions, jax: str) -> Report:
         workload=workload,
         host_transfers=transfers,
         compiler_options=tuple(sorted(module.facts.stated_options)),
+        unused_arguments=module.facts.unused_arguments,
         unsettled_shardings=unsettled_shardings(module),
         no_backward_pass=_why_no_backward_pass(module) if options.scopes else None,
         opaque_kernels=opaque_kernels(program, options),

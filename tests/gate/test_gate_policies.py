@@ -202,7 +202,7 @@ def test_a_limit_above_the_estimates_range_and_below_xlas_figure_does_not_pass(
     assert report.peak.bytes + report.peak.may_be_higher_by < limit
     with pytest.raises(shardcheck.BadInput, match="that is an estimate"):
         report.expect(max_memory=limit)
-    report.expect(max_memory=3 * limit)
+    report.expect(max_memory=report.peak.ceiling_bytes)
 
 
 def test_a_step_that_likely_fits_is_no_finding_and_no_proof_that_it_does():
@@ -216,3 +216,27 @@ def test_a_step_that_likely_fits_is_no_finding_and_no_proof_that_it_does():
     with pytest.raises(shardcheck.BadInput, match=r"which is over 15\.8 GiB"):
         close.expect(rule="out-of-memory", count=0)
     checked(53248).expect(rule="out-of-memory", count=1)
+
+
+def test_the_ceiling_allows_for_a_copy_of_every_array_that_a_branch_updates():
+    def step(weights, is_finite, gradients):
+        def update():
+            return [w - 0.1 * g for w, g in zip(weights, gradients, strict=True)]
+
+        return jax.lax.cond(is_finite, update, lambda: weights)
+
+    arrays = [jax.ShapeDtypeStruct((2048, 2048), jnp.float32)] * 12
+    report = shardcheck.analyze(jax.jit(step, donate_argnums=0), arrays, True, arrays)
+    assert report.peak.ceiling_bytes > 603_980_641  # XLA's figure for an H100.
+
+
+def test_a_claim_about_arguments_does_not_skip_an_unused_one():
+    def analysed(**options):
+        params = {"w": edits.array((64, 64), "x"), "head": edits.array((64, 64))}
+        return shardcheck.analyze(jax.jit(lambda params: params["w"] * 2, **options), params)
+
+    analysed().expect(argument="params.w", sharding=["x"])
+    with pytest.raises(shardcheck.BadInput, match=r"does not use params\.head"):
+        analysed().expect(argument="params*", sharding=["x"])
+    with pytest.raises(AssertionError, match="1 of 2"):
+        analysed(keep_unused=True).expect(argument="params*", sharding=["x"])

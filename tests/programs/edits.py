@@ -360,6 +360,22 @@ def other_edge_of_a_halo(edited):
     return halo(lambda x: x[:1] if edited else x[-1:])
 
 
+@fault
+def other_edges_of_two_halos(edited):
+    edge = slice(1) if edited else slice(-1, None)
+    return halo(lambda x: jnp.concatenate([x[edge, :512], (x * x)[edge, 512:]], 1))
+
+
+@fault
+def other_edge_by_an_index(edited):
+    return halo(lambda x: x[jnp.arange(1) + (0 if edited else 127)])
+
+
+@fault
+def other_edge_by_a_flip(edited):
+    return halo(lambda x: (x if edited else x[::-1])[:1])
+
+
 @harmless
 def halo_scaled_after_its_slice(edited):
     return halo(lambda x: x[-1:] * 2 if edited else (x * 2)[-1:])
@@ -630,6 +646,15 @@ def in_f32(x, w):
 @fault
 def matmul_in_f32(edited):
     return narrow_matmul(lambda x, w: in_f32(x, w) if edited else x @ w)
+
+
+@fault
+def small_router_narrowed(edited):
+    def layer(x, w):
+        router = w[:, :16]
+        return x @ w, in_f32(x, w), x @ router if edited else in_f32(x, router)
+
+    return narrow_matmul(layer)
 
 
 @fault

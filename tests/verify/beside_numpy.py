@@ -48,3 +48,32 @@ def route():
 def route_reference(x, w):
     x, w = doubles(x, w)
     return (x @ w).argmax(-1)
+
+
+def norm(epsilon=1e-6, variance_type="float32"):
+    def normalised(x):
+        y = x.astype(jnp.float32)
+        variance = (y * y).mean(-1, keepdims=True).astype(variance_type).astype(jnp.float32)
+        return (y * jax.lax.rsqrt(variance + epsilon)).astype(x.dtype)
+
+    return jitted(normalised, jnp.bfloat16, (16, 256))
+
+
+def norm_reference(x):
+    y = np.asarray(x, np.float32)
+    return (y / np.sqrt((y * y).mean(-1, keepdims=True) + 1e-6)).astype(jnp.bfloat16)
+
+
+def residuals(through="float32"):
+    def layers(x, trips):
+        def layer(_, h):
+            update = jnp.tanh(h.astype(jnp.float32) + 1).astype(through)
+            return (h.astype(jnp.float32) + update).astype(h.dtype)
+
+        return jax.lax.fori_loop(0, trips, layer, x)
+
+    return jax.jit(layers), (jax.ShapeDtypeStruct((16, 64), jnp.bfloat16), np.int32(4))
+
+
+def residuals_reference(x, trips):
+    return residuals()[0](x, trips)

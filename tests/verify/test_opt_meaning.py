@@ -87,3 +87,17 @@ def test_a_change_that_cannot_be_run_does_not_pass(source, reason):
 def test_there_must_be_a_pass_to_check():
     with pytest.raises(BadInput, match="needs a pass"):
         printed(NEGATE, *CHECKED, "-collectives")
+
+
+def test_a_change_before_a_callback_is_judged():
+    source = """\
+func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %0 = stablehlo.negate %x : tensor<8xf32>
+  %1 = stablehlo.custom_call @xla_ffi_python_cpu_callback(%0)
+      : (tensor<8xf32>) -> tuple<tensor<8xf32>>
+  %2 = stablehlo.get_tuple_element %1[0] : (tuple<tensor<8xf32>>) -> tensor<8xf32>
+  return %2 : tensor<8xf32>
+}
+"""
+    status, message = failure(source, *CHECKED, "-bypass=op=stablehlo.negate")
+    assert status == 1 and "changed the meaning" in message

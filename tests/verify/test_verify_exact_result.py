@@ -80,3 +80,17 @@ def test_results_may_be_subnormal():
 def test_a_choice_that_rounding_flips_is_no_failure():
     with pytest.raises(Inconclusive, match="rounding may have changed a comparison"):
         beside_numpy("route")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "fault", "kind"),
+    [
+        ("norm", "epsilon=1e-5", "value"),
+        ("norm", "variance_type='bfloat16'", "rounding"),
+        ("residuals", "through='bfloat16'", "rounding"),
+    ],
+)
+def test_a_last_rounding_in_the_reference_excuses_nothing_else(name, fault, kind):
+    assert beside_numpy(name).passed
+    assert beside_numpy(name, fault).failure.kind == kind

@@ -45,8 +45,12 @@ class Region:
         """
 
         def is_inside(term: Term) -> bool:
-            is_number = term.node and (term.node.splat is not None or not term.value.type.shape)
-            return not term.is_shared or (term.is_constant and bool(is_number))
+            if not (term.is_shared and term.is_constant and term.node):
+                return not term.is_shared
+            is_scalar = (
+                isinstance(term.value.type, ir.RankedTensorType) and not term.value.type.rank
+            )
+            return is_scalar or term.node.splat is not None
 
         return self._of(self.old, self.new, is_inside)
 

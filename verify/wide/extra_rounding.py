@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ir.graph import Op, Value
-from ...ir.walks import uses
+from ...ir.walks import is_matmul, uses
 from ...support.errors import BadInput
 from ..counterparts import Counterparts, Found, can_be_found
 from ..dtypes import DOUBLE, SINGLE, Host
@@ -104,6 +104,23 @@ def growing_roundings(trace: Trace) -> list[Op]:
         if rounds(op)
         and (not turns.isdisjoint(op.results) or (op.kind == "add" and _is_accumulator(op)))
     ]
+
+
+def rounded_statistics(trace: Trace) -> list[Op]:
+    """Returns the ops that round a wide sum which is used further, as a variance is.
+
+    With a matmul in the program, a wide reference does not show that its type was meant.
+    """
+    if any(map(is_matmul, trace.ops)):
+        return []
+    returned = reached(trace.results, handed_on)
+
+    def rounds_a_sum(value: Value) -> bool:
+        is_sum_of_many = (is_wide_sum(each, ["reduce"]) for each in reached([value], terms_of))
+        return value not in returned and any(is_sum_of_many)
+
+    converts = (op for op in trace.ops if op.kind == "convert" and rounds(op))
+    return [op for op in converts if rounds_a_sum(op.results[0])]
 
 
 def loss_by(

@@ -41,7 +41,7 @@ class HeldWide:
         turns = angles(ops)
         self.keeps_angles = bool(turns) and turns.isdisjoint(made_narrow)
         last = reached(reference.results, handed_on)
-        self.only_rounds_results = all(
+        self.only_rounds_results = not any(map(rounds, reference.inner_ops)) and all(
             each in last and each.op and is_move(each.op) for each in made_narrow
         )
         """Whether it computes wholly in a wide type, and so does not say which values need one."""

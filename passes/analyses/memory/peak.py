@@ -116,8 +116,9 @@ def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
     # In a small program, one such copy can be more than that share.
     copied = _largest_copy(program)
     higher_by = max(higher_by, copied + int(copied * _SMALL_BUFFERS))
+    added = 0
     if possible := timeline.possible.values():
-        higher_by += max(bytes_in_use([*device_buffers, *possible], timeline.now)) - estimated
+        added = max(bytes_in_use([*device_buffers, *possible], timeline.now)) - estimated
     fusible = sum(each.bytes for each in on_device if _may_be_fused_away(each.value))
     return MemoryPeak(
         bytes=total,
@@ -127,8 +128,8 @@ def _estimate(program: Program, overlaps: bool) -> MemoryPeak:
         unknowns=unknown_memory(program),
         curve=sampled(in_use, timeline.ops, throughout=total - estimated),
         may_be_lower_by=min(estimated, fusible + int((total - fusible) * _MOST_TOO_HIGH)),
-        may_be_higher_by=max(higher_by, fused_entry(program).may_store),
-        ceiling_bytes=total - estimated + program.analysis(most_temporaries),
+        may_be_higher_by=max(higher_by + added, fused_entry(program).may_store),
+        ceiling_bytes=total + added + program.analysis(most_temporaries),
         tile_padding_bytes=padding,
         most_tile_padding_bytes=most_padding,
     )
