@@ -56,7 +56,7 @@ def _repeats_nothing(op: Op) -> bool:
 
 
 def _constants_in(indices: Sequence[Value]) -> list[str]:
-    """The numbers and tables that indices are computed from; empty if they depend on anything else."""
+    """The numbers and tables that make some indices; empty if anything else goes into them."""
     pending, numbers = list(indices), set[str]()
     for value in pending:
         op = value.op
