@@ -237,7 +237,8 @@ def _with_moves_marked(flops: dict[str, Estimate]) -> dict[str, Estimate]:
     marked = dict(flops)
     for fell, rose in permutations(flops, 2):
         is_same_place = fell.partition(" in ")[2] == rose.partition(" in ")[2]
-        if is_same_place and min(-gain(fell), gain(rose)) > _LEAST_FLOPS:
+        least = 0 if gain(rose) == -gain(fell) else _LEAST_FLOPS
+        if is_same_place and min(-gain(fell), gain(rose)) > least:
             marked[fell] = replace(flops[fell], has_shrunk=True)
             marked[rose] = replace(flops[rose], has_grown=True)
     return marked

@@ -15,6 +15,7 @@ from ...ir.walks import ELEMENTWISE, LAYOUT, data_operand, sources
 Shape = tuple[int | None, ...]
 
 _KEEP_ELEMENTS = LAYOUT | {*COLLECTIVE_KINDS, "reverse", "bitcast_convert", "get_tuple_element"}
+_UNPACKING = ("shift_right_logical", "shift_right_arithmetic")
 _BROADCAST_SEARCH_DEPTH = 12
 
 
@@ -98,6 +99,9 @@ class CarriedArguments:
             if op.kind in LAYOUT or op.kind in ELEMENTWISE:
                 inputs = op.operands if op.kind in ELEMENTWISE else [data_operand(value)]
                 spread = min(self._spread(each, depth + 1) for each in inputs if each)
+            if op.kind in _UNPACKING and spread <= value.type.bits:
+                # Each copy of a packed word gives other elements.
+                spread = 1
             if op.kind == "broadcast_in_dim":
                 # A device's share of the new dimension may be one element.
                 spread *= max(2, value.type.elements // max(op.operands[0].type.elements, 1))

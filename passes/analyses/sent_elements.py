@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...ir.formulas import table
 from ...ir.graph import Op, Value
-from ...ir.walks import COPIES, ELEMENTWISE, trace_back
+from ...ir.walks import COPIES, ELEMENTWISE, sources, trace_back
 from ...support.text import shortened
 
 _SAME_ELEMENTS = COPIES | {"reshape", "bitcast", "convert", "transpose"}
@@ -26,9 +26,13 @@ def describe_pieces(sent: Value) -> str:
 
 
 def _pieces(sent: Value) -> Iterator[str]:
-    pending = [sent]
+    pending, carried = [sent], set[Value]()
     for value in pending:
-        op = _before_local_work(value).op
+        source = _before_local_work(value)
+        if source not in carried:
+            carried.add(source)
+            pending += sources(source)
+        op = source.op
         if op is None or len(pending) > _MOST_OPS:
             continue
         if op.kind == "slice":
@@ -37,7 +41,7 @@ def _pieces(sent: Value) -> Iterator[str]:
             yield "reversed"
         elif op.kind in ("gather", "dynamic_slice") and (index := _constants_in(op.operands[1:])):
             yield f"indexed by {' '.join(index)}"
-        elif op.kind not in ("concatenate", "pad") and not _repeats_nothing(op):
+        elif op.kind not in ("concatenate", "pad", "reduce") and not _repeats_nothing(op):
             continue
         pending += op.operands if op.kind == "concatenate" else op.operands[:1]
 

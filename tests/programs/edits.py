@@ -372,6 +372,20 @@ def other_edge_by_an_index(edited):
 
 
 @fault
+def maximum_of_the_other_edge(edited):
+    return halo(lambda x: (x[:2] if edited else x[-2:]).max(0))
+
+
+@fault
+def other_edge_carried_through_a_loop(edited):
+    def trip(_, state):
+        x = state[0].at[0].add(lax.ppermute(state[1], "x", RING))
+        return x, x[0 if edited else -1]
+
+    return on_rows(lambda x: lax.fori_loop(0, 4, trip, (x, x[-1]))[0])
+
+
+@fault
 def other_edge_by_a_flip(edited):
     return halo(lambda x: (x if edited else x[::-1])[:1])
 
