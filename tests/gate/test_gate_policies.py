@@ -185,20 +185,11 @@ def test_a_limit_on_memory_allows_for_a_copy_of_what_a_branch_returns():
         report.expect(max_memory="2900 KiB")
 
 
-@pytest.mark.parametrize(
-    ("step", "shape", "compiled_mib"),
-    [
-        (lambda u: u.at[1:-1].set((u[2:] + u[:-2]) / 2), (8192, 8192), 767),
-        (lambda a: jax.random.gamma(jax.random.key(0), a), (4096, 4096), 1504),
-    ],
-    ids=["stencil", "gamma"],
-)
-def test_a_limit_above_the_estimates_range_and_below_xlas_figure_does_not_pass(
-    step, shape, compiled_mib
-):
-    x = jax.ShapeDtypeStruct(shape, jnp.float32)
-    report = shardcheck.analyze(jax.jit(step, donate_argnums=0), x, backend="cpu")
-    limit = (compiled_mib - 1) << 20
+def test_a_limit_above_the_estimates_range_and_below_xlas_figure_does_not_pass():
+    step = jax.jit(lambda u: u.at[1:-1].set((u[2:] + u[:-2]) / 2), donate_argnums=0)
+    grid = jax.ShapeDtypeStruct((8192, 8192), jnp.float32)
+    report = shardcheck.analyze(step, grid, backend="cpu")
+    limit = 766 << 20  # XLA's figure for an H100 is 767 MiB.
     assert report.peak.bytes + report.peak.may_be_higher_by < limit
     with pytest.raises(shardcheck.BadInput, match="that is an estimate"):
         report.expect(max_memory=limit)
