@@ -10,10 +10,11 @@ from ....ir.graph import Body, Op, Value
 from ....ir.program import Program
 from ....ir.walks import MAY_BE_MATMULS, before_loop
 from .loop_state import is_rolled_threefry
-from .op_kinds import ELEMENTWISE, EXPANDING, is_view, scratch_types
+from .op_kinds import ELEMENTWISE, EXPANDING, VIEWS, is_view, scratch_types
 from .possible_copies import possible_copies
 
 _ANY_LAYOUT = ELEMENTWISE | EXPANDING | {"return", "optimization_barrier"}
+_MAY_SHARE = VIEWS | {"optimization_barrier", "while"}
 _WORKSPACE = 32 << 20
 """What XLA gives cuBLAS on an H100."""
 _SMALL_BUFFERS = 1 / 64
@@ -51,14 +52,18 @@ def _unfused_peak(body: Body, relaid: set[Value]) -> int:
     returned = set[Value]()
     changes = [0] * (len(body.ops) + 1)
     for time, op in enumerate(body.ops):
-        inner_ops = (inner for each in op.bodies for inner in each.walk())
-        read = [_owner(value) for reader in (op, *inner_ops) for value in reader.operands]
+        read = list(map(_owner, op.operands))
+        for inner_body in op.bodies:
+            read += (_owner(value) for inner in inner_body.walk() for value in inner.operands)
         if op.kind == "return":
             returned = {each for each in read if last.get(each) == first.get(each)}
-        last.update(dict.fromkeys(read, time))
+        for value in read:
+            last[value] = time
         for result in op.results:
             if _owner(result) is result and (op.kind not in EXPANDING or result in relaid):
                 first[result] = last[result] = time
+        if op.kind in _ANY_LAYOUT:
+            continue
         during = _scratch_bytes(op)
         if op.bodies and not (op.kind == "while" and is_rolled_threefry(op)):
             during += max(_unfused_peak(each, relaid) for each in op.bodies)
@@ -88,6 +93,8 @@ def _owner(value: Value) -> Value:
     """The value whose memory `value` shares."""
     while True:
         op = value.op
+        if op and op.kind not in _MAY_SHARE:
+            return value
         if op and _is_alias(op) and value.index < len(op.operands):
             value = op.operands[value.index]
         elif earlier := before_loop(value):
