@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import permutations
+from itertools import product
 
 from msgspec import structs
 
@@ -230,15 +230,14 @@ def _compare(before: Side, after: Side, margin: float) -> Difference:
 
 def _with_moves_marked(flops: dict[str, Estimate]) -> dict[str, Estimate]:
     """Work that moves to another type or precision has no margin, however small its share."""
-
-    def gain(key: str) -> float:
-        return (flops[key].after or 0) - (flops[key].before or 0)
-
+    gains = {key: (each.after or 0) - (each.before or 0) for key, each in flops.items()}
+    fallen = [key for key, gain in gains.items() if gain < 0]
+    risen = [key for key, gain in gains.items() if gain > 0]
     marked = dict(flops)
-    for fell, rose in permutations(flops, 2):
+    for fell, rose in product(fallen, risen):
         is_same_place = fell.partition(" in ")[2] == rose.partition(" in ")[2]
-        least = 0 if gain(rose) == -gain(fell) else _LEAST_FLOPS
-        if is_same_place and min(-gain(fell), gain(rose)) > least:
+        is_move = gains[rose] == -gains[fell] or min(-gains[fell], gains[rose]) > _LEAST_FLOPS
+        if is_same_place and is_move:
             marked[fell] = replace(flops[fell], has_shrunk=True)
             marked[rose] = replace(flops[rose], has_grown=True)
     return marked
